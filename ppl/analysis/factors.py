@@ -1,0 +1,153 @@
+"""A table of *factors*: scalar functions of the sites that a block is conditioned on.
+
+A factor is an element of a graph var, a constant, or an operation on earlier factors. Equal
+operations on equal factors get one number. That is what lets a million rows with the scale
+`sigma[group]` be summed into one statistic a group.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ppl.arrays import Array, Floats, Ints, distinct
+from ppl.linalg.rows import column, take
+from ppl.model.graph import Point, Var
+
+ONE = 0
+MAX_NUMBERED = 4_000_000
+_UNARY = ("abs", "cos", "exp", "expm1", "log", "log1p", "logistic", "rsqrt", "sin", "sqrt", "tanh")
+_BINARY = ("add", "div", "max", "min", "mul", "pow", "sub")
+OPERATIONS: dict[str, Callable[..., Array]] = {
+    **{name: getattr(jax.lax, name) for name in _UNARY + _BINARY},
+    "if": lambda x, test: jnp.where(test != 0, x, 0),
+    "unless": lambda x, test: jnp.where(test != 0, 0, x),
+}
+
+
+class TooLargeError(Exception):
+    """The structure is there, but writing it out would cost more than it could save."""
+
+
+class Numbering:
+    """Gives each distinct pair of integers a number, the same one every time."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[int, int] = {}
+
+    def __call__(self, left: Ints, right: Ints, start: int) -> tuple[Ints, Ints, Ints]:
+        """Each pair's number, and the new pairs, which are numbered from `start`."""
+        keys, inverse = distinct(left.astype(np.int64) << 32 | right)
+        numbers = np.array([self._numbers.get(key, -1) for key in keys.tolist()], int)
+        new = keys[numbers < 0]
+        if start + len(new) > MAX_NUMBERED:
+            raise TooLargeError
+        numbers[numbers < 0] = range(start, start + len(new))
+        self._numbers.update(zip(new.tolist(), range(start, start + len(new)), strict=True))
+        return numbers[inverse], new >> 32, new & 0xFFFFFFFF
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Consecutive factors of one kind."""
+
+    start: int
+    size: int
+    depth: int = 0
+    source: Var | Floats | str = ""
+    operands: tuple[Ints, ...] = ()
+
+
+class Factors:
+    def __init__(self) -> None:
+        self._runs = [_Run(ONE, 1, source=np.ones(1))]
+        self._loaded: dict[Var, int] = {}
+        self._constants = {1.0: ONE}
+        self._numberings: dict[str, Numbering] = defaultdict(Numbering)
+
+    def __len__(self) -> int:
+        return self._runs[-1].start + self._runs[-1].size
+
+    def load(self, var: Var, index: Ints) -> Ints:
+        if var not in self._loaded:
+            self._loaded[var] = len(self)
+            self._runs.append(_Run(len(self), var.size, source=var))
+        return self._loaded[var] + index
+
+    def constant(self, values: Floats) -> Ints:
+        unique, inverse = np.unique(np.asarray(values, float), return_inverse=True)
+        if np.isnan(unique).any():
+            raise TooLargeError
+        if new := [value for value in unique.tolist() if value not in self._constants]:
+            self._constants.update(zip(new, range(len(self), len(self) + len(new)), strict=True))
+            self._runs.append(_Run(len(self), len(new), source=np.array(new)))
+        return np.array([self._constants[value] for value in unique.tolist()], int)[inverse]
+
+    def apply(self, operation: str, left: Ints, right: Ints | None = None) -> Ints:
+        arity, right = (1, np.zeros_like(left)) if right is None else (2, right)
+        if operation == "mul":
+            left, right = np.maximum(left, right), np.minimum(left, right)
+        result = left.copy()
+        needed = right != ONE if operation in ("mul", "div") else slice(None)
+        result[needed], *new = self._numberings[operation](left[needed], right[needed], len(self))
+        if len(new[0]):
+            starts = [run.start for run in self._runs]
+            runs = np.unique(np.searchsorted(starts, np.concatenate(new), side="right") - 1)
+            depth = 1 + max(self._runs[k].depth for k in runs)
+            self._runs.append(_Run(len(self), len(new[0]), depth, operation, tuple(new[:arity])))
+        return result
+
+    def program(self, wanted: Ints) -> "FactorProgram":
+        """The shortest computation of the wanted factors."""
+        needed = np.zeros(len(self), bool)
+        needed[wanted] = needed[ONE] = True
+        steps: dict[tuple[int, str], list[tuple[_Run, Ints]]] = defaultdict(list)
+        for run in reversed(self._runs):
+            if len(used := np.flatnonzero(needed[run.start : run.start + run.size])):
+                for operand in run.operands:
+                    needed[operand[used]] = True
+                kind = "load" if isinstance(run.source, Var) else "constant"
+                steps[run.depth, str(run.source) if run.depth else kind].append((run, used))
+        order = np.concatenate(
+            [run.start + used for key in sorted(steps) for run, used in steps[key]]
+        )
+        place = np.zeros(len(self), int)
+        place[order] = range(len(order))
+        loads = [(run.source, used) for run, used in steps.pop((0, "load"), [])]
+        constants = [run.source[used] for run, used in steps.pop((0, "constant"))]  # type: ignore[index]
+        operations = [
+            (
+                key[1],
+                place[np.hstack([np.stack(run.operands)[:, used] for run, used in steps[key]])],
+            )
+            for key in sorted(steps)
+        ]
+        return FactorProgram(
+            loads, np.concatenate(constants), operations, place[wanted], len(order)
+        )  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class FactorProgram:
+    loads: list[tuple[Var, Ints]]
+    constants: Floats
+    operations: list[tuple[str, Ints]]
+    results: Ints
+    size: int
+
+    def inputs(self, point: Point) -> Array:
+        """The elements of the graph that the factors start from."""
+        parts = [take(jnp.ravel(point[var]).astype(float), used) for var, used in self.loads]
+        return jnp.concatenate([jnp.zeros(0), *parts])
+
+    def __call__(self, inputs: Array) -> Array:
+        """The factors, along the first axis. `inputs` may have trailing batch axes."""
+        shape = (len(self.constants), *inputs.shape[1:])
+        table = jnp.concatenate([jnp.broadcast_to(column(self.constants, inputs), shape), inputs])
+        for name, operands in self.operations:
+            new = OPERATIONS[name](*(take(table, rows) for rows in operands))
+            table = jnp.concatenate([table, new])
+        return take(table, self.results)

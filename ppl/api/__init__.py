@@ -1,0 +1,1 @@
+"""The entry points, which sit above the layers and join them."""

@@ -1,0 +1,118 @@
+"""A model function bound to its data."""
+
+import copy
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import jax
+import numpy as np
+
+from ppl.arrays import Array, Values, is_traced, to_host
+from ppl.distributions import Distribution
+from ppl.errors import ModelError, check_count, quoted
+from ppl.inference.conditionals import derive
+from ppl.keys import as_key, key_data
+from ppl.model.data import Dataset
+from ppl.model.graph import Point
+from ppl.model.program import Program
+from ppl.model.simulation import simulate_once
+from ppl.model.target import Target, conform
+from ppl.model.tracing import Traced, trace_model
+
+
+class Model:
+    """A model function and its data, traced and checked.
+
+    `coords` maps a dimension to its labels. `index` maps a data argument that holds labels to a
+    dimension: the function then gets integer codes. Raises `ModelError` for a bad model or data.
+    """
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        /,
+        *args: Any,
+        coords: Mapping[str, Any] | None = None,
+        index: Mapping[str, str] | None = None,
+        **data: Any,
+    ) -> None:
+        self._load(Dataset(fn, args, data, coords or {}, index or {}))
+
+    def _load(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        self._traces: dict[bool, Traced] = {}
+        self._log_joint: Program | None = None
+        with jax.enable_x64(True):
+            self._traces[True] = trace_model(dataset)
+
+    @property
+    def traced(self) -> Traced:
+        """The model in the precision now in force."""
+        x64 = bool(jax.config.jax_enable_x64)
+        if x64 not in self._traces:
+            self._traces[x64] = trace_model(self.dataset)
+        return self._traces[x64]
+
+    @property
+    def target(self) -> Target:
+        return self.traced.target
+
+    def with_data(self, **data: Any) -> "Model":
+        """The same model with some data replaced. Labels keep their codes."""
+        other = copy.copy(self)
+        other._load(self.dataset.replace(data))
+        return other
+
+    def log_joint(self, values: Values) -> Array:
+        """The log joint at values of all the latents, or `-inf` outside their support.
+
+        It works under `jit`, `vmap` and `grad`, in their precision, and is otherwise in float64.
+        """
+        with _precision_for(values):
+            values = self._latents(values)
+            if is_traced(values):
+                return self.target.log_density(values)
+            self._log_joint = self._log_joint or Program(self.target.log_density, values)
+            with jax.ensure_compile_time_eval():
+                return to_host(self._log_joint(values))
+
+    def conditional(self, name: str, values: Values) -> Distribution:
+        """The distribution of a site given the others. Raises `NotConjugateError` if none is derived."""
+        with _precision_for(values):
+            conditional = derive(self.target, [name])
+            needed = frozenset().union(*(term.reads for term in self.target.touching([name]).terms))
+            others = {key: value for key, value in values.items() if key != name}
+            return conditional.distribution(name, Point(self._latents(others, needed - {name})))
+
+    def simulate(
+        self, draws: int, *, given: Values | None = None, seed: int | None = None
+    ) -> dict[str, np.ndarray]:
+        """Draws of every site from the prior, observed ones too, each of shape `(draws, ...)`."""
+        count = check_count("draws", draws)
+        with jax.enable_x64(True):
+            fixed = conform(given or {}, self.traced.drawn)
+            keys = key_data(np.random.default_rng(seed), count)
+
+            def once(key: Array) -> Values:
+                return simulate_once(self.dataset, as_key(key), fixed)
+
+            drawn = Program(jax.vmap(once), keys)(keys)
+            return {name: np.array(drawn[name]) for name in self.traced.names}
+
+    def _latents(self, values: Values, needed: frozenset[str] | None = None) -> Values:
+        traced = self.traced
+        # A draw from `simulate` or a fit also holds sites that are not latent.
+        others = set(traced.names) - traced.target.sites.keys()
+        latents = traced.target.conform({k: v for k, v in values.items() if k not in others})
+        wanted = traced.target.sites if needed is None else sorted(needed)
+        if missing := [name for name in wanted if name not in latents]:
+            raise ModelError(f"No value is given for {quoted(missing)}.")
+        return latents
+
+    def __repr__(self) -> str:
+        return f"<Model with latents {quoted(self._traces[True].target.sites)}>"
+
+
+def _precision_for(values: Values) -> AbstractContextManager[Any]:
+    return nullcontext() if is_traced(values) else jax.enable_x64(True)

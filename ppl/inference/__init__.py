@@ -1,0 +1,12 @@
+"""Kernels to compose by hand. `ppl.plan` builds its choices from the same ones."""
+
+from ppl.inference.kernels.base import Kernel
+from ppl.inference.kernels.collapsed import Collapsed
+from ppl.inference.kernels.cycle import Cycle
+from ppl.inference.kernels.gibbs import Gibbs
+from ppl.inference.kernels.independence import Independence
+from ppl.inference.kernels.nuts import NUTS
+from ppl.inference.kernels.random_walk import RandomWalk
+from ppl.inference.kernels.repeat import Repeat
+
+__all__ = ["NUTS", "Collapsed", "Cycle", "Gibbs", "Independence", "Kernel", "RandomWalk", "Repeat"]

@@ -1,0 +1,182 @@
+"""Running many chains of a transition: one compiled program, called in chunks from host threads."""
+
+import math
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ppl.arrays import Array, Values
+from ppl.inference.kernels.cycle import Sweep
+from ppl.inference.transition import Compiler, Info, Transition, tuning_windows
+from ppl.keys import as_key, key_data
+from ppl.model.graph import Point, count_operations
+from ppl.model.target import Site
+
+CHUNK_OPERATIONS = 2_500_000  # Enough to hide the cost of a call, and few enough to stay in cache.
+MAX_SEPARATE = 16
+Progress = Callable[[int], object]
+
+
+class Chains:
+    """Chains in equal *groups*. A group's chains are vmapped, and groups share the cores."""
+
+    def __init__(
+        self,
+        transition: Transition,
+        starts: list[Values],
+        recorded: Sequence[Site],
+        thin: int,
+        seed: np.random.SeedSequence,
+        compiler: Compiler,
+    ) -> None:
+        self.updates, self.count, self._recorded, self._thin = (
+            transition.updates,
+            len(starts),
+            recorded,
+            thin,
+        )
+        tunings = []
+        for update in self.updates:
+            starts, tuning = update.prepare(starts, compiler)
+            tunings.append(tuning)
+        separate = transition.bulk or any(update.uneven for update in self.updates)
+        self._width = (
+            1 if separate and self.count <= MAX_SEPARATE else math.ceil(self.count / _cores())
+        )
+        groups = range(0, self.count, self._width)
+        self._values = [
+            _stack([starts[(first + k) % self.count] for k in range(self._width)])
+            for first in groups
+        ]
+        self._share(tuple(tunings))
+        self._streams = [np.random.default_rng(child) for child in seed.spawn(len(groups))]
+
+        values = [site.value for site in recorded]
+        cost = transition.cost * thin + count_operations(values) + sum(var.size for var in values)
+        longest = min(update.longest_run for update in self.updates)
+        steps = min(CHUNK_OPERATIONS / (self._width * (cost + 1)), max(longest, 100 * (thin > 1)))
+        self._steps = max(int(steps), 1 if thin > 1 or cost > CHUNK_OPERATIONS else 4)
+        self._transition = transition if thin == 1 else Sweep([(transition, thin)])
+        keys = np.zeros((self._width, 2), np.uint32)
+        self._program = compiler(self._chunk, keys, self._values[0], self._tunings[0], np.False_)
+        self._totals = np.zeros((len(self.updates), 4))
+
+    def warmup_chunks(self, steps: int | None) -> int:
+        if steps is not None:
+            return math.ceil(steps / (self._steps * self._thin))
+        wanted = max(update.warmup for update in self.updates)
+        return wanted and max(math.ceil(wanted / (self._steps * self._thin)), 4)
+
+    def warm_up(self, chunks: int, progress: Progress) -> bool:
+        """Adapt, pooling the tuning between windows. Returns whether every update came out well."""
+        windows = tuning_windows(chunks)
+        for number, length in enumerate(windows, 1):
+            seen: list[list[tuple[Info, ...]]] = [[] for _ in self._values]
+
+            def watch(group: int, chunk: int, draws: Values, infos: Any, seen: Any = seen) -> None:
+                seen[group].append(infos)
+                progress(1 if group == 0 else 0)
+
+            self._run(length, True, watch)
+            infos = _join([_join(chunks, 1) for chunks in seen], 0)
+            if number == len(windows):
+                return all(u.succeeded(info) for u, info in zip(self.updates, infos, strict=True))
+            tunings = _join(self._tunings, 0)
+            self._share(
+                tuple(u.tune(t, i) for u, t, i in zip(self.updates, tunings, infos, strict=True))
+            )
+        return True
+
+    def draw(self, count: int, progress: Progress) -> dict[str, np.ndarray]:
+        """The next `count` draws of every chain, as `(chains, count, ...)`."""
+        result = {
+            site.name: np.empty((self.count, count, *site.shape), site.value.dtype)
+            for site in self._recorded
+        }
+        totals = np.zeros((len(self._values), *self._totals.shape))
+
+        def store(group: int, chunk: int, draws: Values, infos: tuple[Info, ...]) -> None:
+            first, start = group * self._width, chunk * self._steps
+            chains, steps = min(self._width, self.count - first), min(self._steps, count - start)
+            for name, value in draws.items():
+                result[name][first : first + chains, start : start + steps] = np.asarray(value)[
+                    :chains, :steps
+                ]
+            for total, info in zip(totals[group], infos, strict=True):
+                kept = [
+                    np.asarray(x)[:chains, : steps * x.shape[1] // self._steps] for x in info[:3]
+                ]
+                total += [kept[0].size, *(x.sum() for x in kept)]
+            progress(chains * steps)
+
+        self._run(math.ceil(count / self._steps), False, store)
+        self._totals += totals.sum(0)
+        return result
+
+    def stats(self) -> dict[str, dict[str, float]]:
+        """What happened in each update, over the kept draws."""
+        stats: dict[str, dict[str, float]] = {}
+        for number, update in enumerate(self.updates, 1):
+            steps, accepted, diverged, nan = self._totals[number - 1].tolist()
+            stats[f"{update.label} #{number}" if update.label in stats else update.label] = {
+                "steps": int(steps),
+                "acceptance_rate": accepted / steps,
+                "divergences": int(diverged),
+                "nan_proposals": int(nan),
+            }
+        return stats
+
+    def _chunk(self, keys: Array, values: Values, tunings: Any, adapting: Array) -> Any:
+        def chain(key: Array, values: Values, tunings: Any) -> Any:
+            run = self._transition.advance(as_key(key), values, tunings, self._steps, adapting)
+            wanted = {site.name: site.value for site in self._recorded}
+            record = jax.vmap(lambda moved: Point(values | moved).evaluate(wanted))
+            return values | run.end, run.tunings, record(run.path), run.infos
+
+        if self._width > 1:
+            return jax.vmap(chain)(keys, values, tunings)
+        alone = chain(*jax.tree.map(lambda x: x[0], (keys, values, tunings)))
+        return jax.tree.map(lambda x: jnp.asarray(x)[None], alone)
+
+    def _run(
+        self, chunks: int, adapting: bool, receive: Callable[[int, int, Values, Any], None]
+    ) -> None:
+        stop, x64 = threading.Event(), jax.config.jax_enable_x64
+
+        def run_group(group: int) -> None:
+            with jax.enable_x64(x64):  # The setting is per thread.
+                for chunk in range(chunks):
+                    if stop.is_set():
+                        return
+                    keys = key_data(self._streams[group], self._width)
+                    state = self._values[group], self._tunings[group]
+                    *state, draws, infos = self._program(keys, *state, np.bool_(adapting))
+                    self._values[group], self._tunings[group] = jax.block_until_ready(state)
+                    receive(group, chunk, draws, infos)
+
+        with ThreadPoolExecutor(_cores()) as pool:
+            try:
+                list(pool.map(run_group, range(len(self._values))))
+            finally:
+                stop.set()  # Ctrl-C then waits for one chunk, not for the whole run.
+
+    def _share(self, tunings: tuple[Any, ...]) -> None:
+        self._tunings = [_stack([tunings] * self._width)] * len(self._values)
+
+
+def _stack(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def _join(trees: list[Any], axis: int) -> Any:
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis), *trees)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,138 @@
+"""The joint normal conditional of sites that enter only Gaussian terms, and only affinely."""
+
+from collections.abc import Collection, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ppl.analysis.affine import Obstacle, affine_subset, obstacles
+from ppl.analysis.factors import TooLargeError
+from ppl.arrays import Array, Values, to_host
+from ppl.distributions import Distribution, LinearNormal, MultivariateNormal, Normal, supports
+from ppl.distributions.base import HALF_LOG_TWO_PI
+from ppl.errors import NotConjugateError, quoted
+from ppl.inference.conditionals.quadratic import Quadratic
+from ppl.linalg.rows import batch_last
+from ppl.model.graph import Point, Var
+from ppl.model.target import Site, Target, Term
+
+
+class GaussianConditional:
+    def __init__(self, target: Target, names: Collection[str]) -> None:
+        self._sites = target.select(names)
+        # A marginal of a normal is normal: sites already integrated out rejoin, unseen.
+        sites, terms = _expand(self._sites, target.touching(names).terms)
+        block = [site.name for site in sites]
+        for site in sites:
+            if fault := _fault(site, terms):
+                raise _refusal(names, fault)
+        if obstacle := next(obstacles(_residuals(terms), block), None):
+            raise _refusal(names, _explain(obstacle, terms, block))
+        try:
+            with np.errstate(all="ignore"):
+                self._quadratic = quadratic = Quadratic(terms, sites)
+        except TooLargeError:
+            fault = f"it is normal, but too large or too dense to factorise.{sites[0].source}"
+            raise _refusal(names, fault) from None
+        self._factorise = batch_last(quadratic.factorise)
+        self._values = batch_last(quadratic.values)
+        self.cost = quadratic.cost
+        self.description = (
+            f"jointly normal, {quadratic.size:,} unknown{'s' * (quadratic.size != 1)}"
+        )
+
+    def log_normaliser(self, point: Point) -> Array:
+        quadratic = self._quadratic
+
+        def integral(inputs: Array) -> Array:
+            factor, peak = quadratic.factorise(inputs)
+            return peak - jnp.sum(jnp.log(factor.pivots), axis=0) / 2
+
+        constant = quadratic.size * HALF_LOG_TWO_PI + quadratic.log_jacobian
+        return batch_last(integral)(quadratic.weights.inputs(point)) + float(constant)
+
+    def draw(self, key: Array, point: Point) -> Values:
+        factor, peak = self._factorise(self._quadratic.weights.inputs(point))
+        flat = self._values(factor, jax.random.normal(key, (self._quadratic.size,)))
+        return {
+            site.name: jnp.where(jnp.isnan(peak), jnp.nan, flat[site.name].reshape(site.shape))
+            for site in self._sites
+        }
+
+    def distribution(self, name: str, point: Point) -> Distribution:
+        quadratic, site = self._quadratic, next(s for s in self._sites if s.name == name)
+        rows = quadratic.basis[name][:, :-1]
+        independent = not quadratic.coupled and rows.nnz == len(set(rows.indices)) == rows.shape[0]
+        noise = np.ones((quadratic.size, 1)) if independent else np.eye(quadratic.size)
+
+        def parameters(values: Values) -> tuple[Array, Array]:
+            factor, peak = quadratic.factorise(quadratic.weights.inputs(Point(values)))
+            mean = quadratic.values(factor, np.zeros(quadratic.size))[name]
+            spread = jax.vmap(lambda z: quadratic.values(factor, z, 0.0)[name], 1, 1)(noise)
+            return jnp.where(jnp.isnan(peak), jnp.nan, mean).reshape(site.shape), spread
+
+        mean, spread = to_host(jax.jit(parameters)(point.values))
+        if independent or site.value.size == 1 == site.free_size:
+            return Normal(mean, (spread**2).sum(-1).reshape(site.shape) ** 0.5)
+        if len(site.shape) == 1 and isinstance(site.support, supports.Real):
+            return MultivariateNormal(mean, spread @ spread.T)
+        return LinearNormal(mean, spread.reshape(*site.shape, -1), site.support)
+
+
+def gaussian_block(target: Target, names: Collection[str]) -> list[str]:
+    """As many of the named sites as can be proved jointly normal given all the others."""
+    sites = [site for site in target.select(names) if not _fault(site, target.terms)]
+    terms = target.touching([site.name for site in sites]).terms
+    return [site.name for site in affine_subset(_residuals(terms), sites)]
+
+
+def _expand(sites: Sequence[Site], terms: Sequence[Term]) -> tuple[list[Site], list[Term]]:
+    sites, expanded = list(sites), []
+    for term in terms:
+        hidden, parts = _expand(*term.integrates) if term.integrates else ([], [term])
+        sites += hidden
+        expanded += parts
+    return sites, expanded
+
+
+def _residuals(terms: Sequence[Term]) -> list[Var]:
+    return [term.gaussian[0] for term in terms if term.gaussian]
+
+
+def _fault(site: Site, terms: Sequence[Term]) -> str | None:
+    """What rules a site out, whichever others are in its block."""
+    for term in (term for term in terms if site.name in term.reads):
+        if term.gaussian is None:
+            role = "has the prior" if term.name == site.name else f"enters `{term.name}`, which is"
+            kind = "a factor" if term.family == "factor" else term.family
+            return f"`{site.name}` {role} {kind}, not a normal family.{term.source}"
+        if term.name != site.name and site.name in term.gaussian[1].reads:
+            return f"`{site.name}` enters the scale of `{term.name}`.{term.source}"
+    own = [term.gaussian[1] for term in terms if term.name == site.name and term.gaussian]
+    if not isinstance(site.support, supports.Real | supports.ZeroSum) or any(
+        site.name in c.reads for c in own
+    ):
+        return f"`{site.name}` does not have a normal or flat prior.{site.source}"
+    return None
+
+
+def _explain(obstacle: Obstacle, terms: Sequence[Term], block: Collection[str]) -> str:
+    node = obstacle.node
+    culprits = sorted(frozenset().union(*obstacle.cures))
+    term = next(t for t in terms if any(o.node is node for o in obstacles(_residuals([t]), block)))
+    if len(obstacle.cures) > 1:
+        how = "it is multiplied by itself" if len(culprits) == 1 else "they multiply each other"
+    else:
+        how = f"{'it passes' if len(culprits) == 1 else 'they pass'} through `{node.label}`"
+    return (
+        f"the mean of `{term.name}` must be affine in {quoted(culprits)}, but {how}.{node.source}"
+    )
+
+
+def _refusal(names: Collection[str], fault: str) -> NotConjugateError:
+    general = ", ".join(map(repr, names))
+    return NotConjugateError(
+        f"No closed-form conditional was found for {quoted(names)}: {fault}\n"
+        f"Use `NUTS({general})`, or name no kernel and one will be chosen."
+    )

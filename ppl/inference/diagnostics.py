@@ -1,0 +1,103 @@
+"""Whether chains agree. A cheap screen finds the worst elements, and ArviZ judges those."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from ppl.arrays import Floats
+
+MAX_RHAT = 1.01
+JUDGED = 24  # Elements chosen by each of the screen's measures.
+JUDGED_DRAWS = 400_000  # But any number of elements is judged, up to this many draws in all.
+BATCHES = 24
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The worst bulk ESS and rank R-hat found in each site that had an element judged."""
+
+    ess: dict[str, float]
+    rhat: dict[str, float]
+    elements: int
+    screened: bool
+
+    @property
+    def least_ess(self) -> float:
+        return min(self.ess.values(), default=np.inf)
+
+    def failing(self, ess: float, rhat: float) -> list[str]:
+        names = [name for name in self.ess if self.ess[name] < ess or not self.rhat[name] <= rhat]
+        return sorted(names, key=self.ess.__getitem__)
+
+    def chance_rhat(self, chains: int) -> float:
+        """The R-hat that the worst of this many well-mixed elements passes once in a hundred fits."""
+        spread = special.chdtri(2 * chains - 1, 0.005 / max(self.elements, 1))
+        return max(MAX_RHAT, float(np.sqrt(1 + spread / max(self.least_ess, 100 * chains))))
+
+
+def diagnose(draws: Mapping[str, np.ndarray], may_be_constant: Collection[str]) -> Diagnosis:
+    """Elements of `may_be_constant` sites are exempt if they never change. Others are then stuck."""
+    from arviz_stats.base import array_stats
+
+    flat = {name: x.reshape(*x.shape[:2], -1) for name, x in draws.items() if x.size}
+    owners, columns, scores = [], [], []
+    for name, x in flat.items():
+        with np.errstate(all="ignore"):
+            exempt = ~(np.fmax.reduce(x, (0, 1)) > np.fmin.reduce(x, (0, 1))) & (
+                name in may_be_constant
+            )
+            columns.append(np.flatnonzero(~exempt))
+            owners += [name] * len(columns[-1])
+            scores.append(_screen(x)[:, columns[-1]])
+    if not owners:
+        return Diagnosis({}, {}, 0, False)
+    length = next(x.shape[0] * x.shape[1] for x in flat.values())
+    count = max(JUDGED_DRAWS // length, min(JUDGED, 4 * JUDGED_DRAWS // length), 2)
+    judged = np.unique(np.argsort(np.nan_to_num(np.hstack(scores), nan=-np.inf), axis=1)[:, :count])
+    ess: dict[str, float] = {}
+    rhat: dict[str, float] = {}
+    for k, column in zip(judged, np.concatenate(columns)[judged], strict=True):
+        name = owners[k]
+        x = flat[name][..., column].astype(float)
+        if x.shape[1] < 8 or np.isnan(x).any() or x.min() == x.max():
+            figures = 0.0, np.inf
+        else:
+            # One chain is judged by its halves.
+            several = x if len(x) > 1 else x[0, : x.size // 2 * 2].reshape(2, -1)
+            with np.errstate(all="ignore"):
+                figures = float(array_stats.ess(x, method="bulk")), float(array_stats.rhat(several))
+        ess[name] = min(ess.get(name, np.inf), np.nan_to_num(figures[0]))
+        rhat[name] = max(rhat.get(name, 0.0), np.nan_to_num(figures[1], nan=np.inf, posinf=np.inf))
+    return Diagnosis(ess, rhat, len(owners), len(judged) < len(owners))
+
+
+def rough_ess(x: Floats) -> Floats:
+    """The effective size of `(chains, draws, elements)`, by batch means about the pooled mean."""
+    size = max(x.shape[1] // BATCHES, 1)
+    means = x[:, : x.shape[1] // size * size].reshape(len(x), -1, size, x.shape[2]).mean(2)
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(means[..., 0].size * x.var((0, 1)) / means.var((0, 1)))
+
+
+def _screen(x: np.ndarray) -> Floats:
+    """Measures that are low for elements that mix slowly, or differ between chains.
+
+    They use only which quartile a draw is in, so heavy tails mislead them no more than ArviZ.
+    """
+    step = max(2**18 // x[..., 0].size, 1)
+    scores = []
+    for start in range(0, x.shape[2], step):
+        part = x[..., start : start + step].astype(float, copy=False)
+        sample = np.sort(part[:, :: max(x.shape[1] // 32, 1)].reshape(-1, part.shape[2]), axis=0)
+        ranks = sum((part > sample[len(sample) * k // 4]).view(np.int8) for k in (1, 2, 3))
+        ranks = np.asarray(ranks, np.float32) - np.float32(1.5)
+        moves = np.mean(np.diff(ranks, axis=1) ** 2, axis=(0, 1)) if x.shape[1] > 1 else ranks[0, 0]
+        half = x.shape[1] // 2
+        halves = [
+            np.concatenate([r[:, : max(half, 1)].mean(1), r[:, half:].mean(1)])
+            for r in (ranks, np.abs(ranks))
+        ]
+        scores.append([rough_ess(ranks), moves, -halves[0].var(0), -halves[1].var(0)])
+    return np.hstack(scores)

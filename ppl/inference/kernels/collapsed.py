@@ -1,0 +1,56 @@
+"""Any kernel, run with some sites integrated out."""
+
+from collections.abc import Sequence
+
+import jax
+
+from ppl.arrays import Array, Values
+from ppl.errors import ModelError, quoted
+from ppl.inference.conditionals import Conditional, derive
+from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites
+from ppl.inference.kernels.gibbs import redraw
+from ppl.inference.transition import Run, Transition, Tuning
+from ppl.model.target import Target
+
+
+class Collapsed(Kernel):
+    """Runs `kernel` with the `over` sites integrated out, then draws those exactly."""
+
+    def __init__(self, kernel: Kernel, over: str | Sequence[str]) -> None:
+        check_kernel_type(kernel)
+        self.kernel, self.over = kernel, (over,) if isinstance(over, str) else tuple(over)
+        if not self.over:
+            raise ModelError("Collapsed needs at least one site in `over`.")
+        if both := [site for site in self.over if site in kernel.sites]:
+            raise ModelError(
+                f"{quoted(both)} cannot be both integrated out and updated by {kernel!r}."
+            )
+        super().__init__(*kernel.sites, *self.over)
+
+    def transition(self, target: Target) -> Transition:
+        conditional = derive(target, self.over)
+        marginal = target.integrate(self.over, conditional.log_normaliser, conditional.cost)
+        return _Collapsed(self.kernel.transition(marginal), conditional, self.over)
+
+    def lines(self) -> list[Line]:
+        inner = [line._replace(sites=f"  {line.sites}") for line in self.kernel.lines()]
+        return [Line(list_sites(self.over), "Collapsed", self.reason), *inner]
+
+    def __repr__(self) -> str:
+        return f"Collapsed({self.kernel!r}, over={list(self.over)!r})"
+
+
+class _Collapsed(Transition):
+    def __init__(self, inner: Transition, conditional: Conditional, over: Sequence[str]) -> None:
+        self.inner, self.conditional, self.over = inner, conditional, over
+        self.updates, self.bulk = inner.updates, inner.bulk
+        self.cost = inner.cost + conditional.cost
+
+    def advance(
+        self, key: Array, values: Values, tunings: tuple[Tuning, ...], steps: int, adapting: Array
+    ) -> Run:
+        inner_key, draw_key = jax.random.split(key)
+        others = {name: value for name, value in values.items() if name not in self.over}
+        run = self.inner.advance(inner_key, others, tunings, steps, adapting)
+        drawn, _ = redraw(self.conditional, draw_key, values, run.path, steps)
+        return run._replace(path=run.path | drawn)

@@ -1,0 +1,84 @@
+"""How long to sample, and what to tell the user if the draws fall short."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ppl.errors import quoted
+from ppl.inference.diagnostics import MAX_RHAT, Diagnosis
+from ppl.inference.transition import MAX_NAN_SHARE
+
+DEFAULT_ESS = 1000
+LEAST_ESS = 400  # Below this, R-hat and Monte Carlo errors are themselves unreliable.
+MAX_GROWTH = 50
+MAX_BYTES = 4 * 2**30
+MAX_DIVERGENT_SHARE = 0.002
+Draws = dict[str, np.ndarray]
+
+
+def sample_until_converged(
+    draw: Callable[[int], Draws], diagnose: Callable[[Draws], Diagnosis], chains: int, ess: float
+) -> tuple[Draws, Diagnosis]:
+    """Grow a run geometrically until it converges, its budget is spent, or growing stops helping."""
+    length = max(math.ceil(2.5 * ess / chains), 100)
+    draws = draw(length)
+    size = sum(x.nbytes for x in draws.values()) / length
+    budget = min(MAX_GROWTH * max(length, 500), int(MAX_BYTES / max(size, 1)))
+    stalls, previous = 0, None
+    while True:
+        diagnosis = diagnose(draws)
+        # The screen may miss an element a little worse than those that it finds.
+        wanted = ess * (1.1 if diagnosis.screened else 1)
+        stalls = (
+            stalls + 1
+            if previous and diagnosis.least_ess < min(1.5 * previous.least_ess, ess / 10)
+            else 0
+        )
+        if not diagnosis.failing(wanted, MAX_RHAT) or length >= budget or stalls == 2:
+            return draws, diagnosis
+        growth = np.clip(1.2 * wanted / max(diagnosis.least_ess, 1), 1.5, 4)
+        more = min(int(length * growth), budget) - length
+        draws = {
+            name: np.concatenate([draws.pop(name), x], axis=1) for name, x in draw(more).items()
+        }
+        length, previous = length + more, diagnosis
+
+
+def complaints(
+    diagnosis: Diagnosis, ess: float, rhat: float, stats: dict[str, dict[str, float]]
+) -> list[str]:
+    """Each reason not to trust a fit, with what to try."""
+    found = []
+    if failing := diagnosis.failing(ess, rhat):
+        worst, least = (
+            max(diagnosis.rhat[n] for n in failing),
+            min(diagnosis.ess[n] for n in failing),
+        )
+        if least == 0:
+            advice = "Their draws are too few to judge, never change, or are NaN."
+        elif worst > 1.1:
+            advice = (
+                "The chains disagree. Look for several modes or sites that the data do not "
+                "identify; tighter priors, `init` or a longer `warmup` may help."
+            )
+        else:
+            advice = "Take more `draws`, or centre and scale the predictors."
+        found.append(
+            f"{quoted(failing)} did not converge: bulk ESS {least:.0f} (wanted {ess:.0f}), "
+            f"R-hat {worst:.3f} (wanted {rhat:.3f}). {advice}"
+        )
+    for label, figures in stats.items():
+        if figures["divergences"] > MAX_DIVERGENT_SHARE * figures["steps"]:
+            found.append(
+                f"{label} diverged in {figures['divergences']} of {figures['steps']} steps, so part "
+                "of the posterior may be missed. Try writing group effects as `scale * z`, tighter "
+                "priors, or a prior whose support states any hard limit."
+            )
+        elif figures["nan_proposals"] > MAX_NAN_SHARE * figures["steps"]:
+            found.append(
+                f"{label} rejected {figures['nan_proposals']} of {figures['steps']} proposals because "
+                "the density was NaN or beyond floating-point accuracy there. Check for invalid "
+                "parameters, such as a negative scale, and for data of extreme size."
+            )
+    return found

@@ -1,0 +1,1 @@
+"""Sparse linear algebra with a pattern fixed in NumPy and numbers computed in JAX."""

@@ -1,0 +1,94 @@
+"""Operations along the first axis of arrays whose other axes are a batch.
+
+With the batch last, a gather or scatter moves whole contiguous rows, which is twice as fast on a
+CPU as the layout that `vmap` chooses. `batch_last` gives that layout to code called under `vmap`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from ppl.arrays import Array, Floats, Ints, entry_rows
+
+FUSED_WIDTH = 10  # Up to this width, a fused multiply-and-sum beats a matrix product.
+_TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
+
+def batch_last(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make `vmap` hand the batch to `function` as a trailing axis of every argument."""
+    batched = jax.custom_batching.custom_vmap(function)
+
+    @batched.def_vmap
+    def _(size: int, is_batched: Any, *args: Array) -> tuple[Any, Any]:
+        def trailing(x: Array, flag: bool) -> Array:
+            return jnp.moveaxis(x if flag else jax.lax.broadcast(x, (size,)), 0, -1)
+
+        result = batched(*jax.tree.map(trailing, list(args), list(is_batched)))
+        result = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), result)
+        return result, jax.tree.map(lambda _: True, result)
+
+    # `custom_vmap` has no reverse-mode rule, so derivatives go through the plain function.
+    differentiable = jax.custom_jvp(batched)
+    differentiable.defjvp(lambda primals, tangents: jax.jvp(function, primals, tangents))
+    return differentiable
+
+
+def take(array: Array, rows: Ints) -> Array:
+    """`array[rows]`, without bounds checks, and as a slice where the rows allow."""
+    first = int(rows[0]) if len(rows) else 0
+    if np.array_equal(rows, np.arange(first, first + len(rows))):
+        return array[first : first + len(rows)]
+    if np.all(rows == first):
+        return jnp.broadcast_to(array[first], (len(rows), *array.shape[1:]))
+    return jnp.asarray(array).at[rows.astype(np.int32)].get(**_TRUSTED)
+
+
+def add_at(array: Array, rows: Ints, updates: Array) -> Array:
+    """`array` with `updates` added at `rows`, which may repeat."""
+    if len(rows) == 0:
+        return array
+    if np.array_equal(rows, np.arange(len(array))):
+        return array + updates
+    return array.at[rows.astype(np.int32)].add(updates, **_TRUSTED)
+
+
+def column(constants: Floats, like: Array) -> Array:
+    """A vector of constants, shaped to broadcast over the batch axes of `like`."""
+    return jnp.expand_dims(jnp.asarray(constants), range(1, like.ndim))
+
+
+def cross_product(left: Array, right: Array) -> Array:
+    """`left.T @ right`."""
+    if left.shape[1] <= FUSED_WIDTH:
+        return jnp.sum(left[:, :, None] * right[:, None], axis=0)
+    return jnp.einsum("ni...,nj...->ij...", left, right, precision="highest")
+
+
+def multiply(matrix: sparse.csr_array, vector: Array) -> Array:
+    """`matrix @ vector`, for a constant sparse matrix."""
+    height, width = matrix.shape
+    used = np.flatnonzero(np.bincount(matrix.indices, minlength=width))
+    if len(used) <= 4:
+        columns = matrix[:, used].toarray().T
+        start = jnp.zeros((height, *vector.shape[1:]))
+        return sum(
+            (column(c, vector) * vector[j] for c, j in zip(columns, used, strict=True)), start
+        )
+    if 8 * matrix.nnz >= height * len(used):
+        return jnp.tensordot(matrix[:, used].toarray(), take(vector, used), 1, precision="highest")
+    # The first few entries of each row are gathered, which fuses; the rest are scattered.
+    counts = np.diff(matrix.indptr)
+    gathered = min(int(np.quantile(counts, 0.9)), 4)
+    result = jnp.zeros((height, *vector.shape[1:]))
+    for k in range(gathered):
+        entries = np.minimum(matrix.indptr[:-1] + k, matrix.nnz - 1)
+        weights = np.where(k < counts, matrix.data[entries], 0)
+        result += column(weights, vector) * take(vector, matrix.indices[entries])
+    rows = entry_rows(matrix)
+    rest = np.arange(matrix.nnz) - matrix.indptr[rows] >= gathered
+    updates = column(matrix.data[rest], vector) * take(vector, matrix.indices[rest])
+    return add_at(result, rows[rest], updates)

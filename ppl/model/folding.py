@@ -1,0 +1,71 @@
+"""NumPy versions of the primitives that models most often apply to constants."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **_: function(*args)
+
+
+def _broadcast_in_dim(x: Any, *, shape: Any, broadcast_dimensions: Any, **_: Any) -> Any:
+    sizes = dict(zip(broadcast_dimensions, np.shape(x), strict=True))
+    return np.broadcast_to(np.reshape(x, [sizes.get(axis, 1) for axis in range(len(shape))]), shape)
+
+
+def _slice(x: Any, *, start_indices: Any, limit_indices: Any, strides: Any, **_: Any) -> Any:
+    return x[tuple(map(slice, start_indices, limit_indices, strides or [1] * x.ndim))]
+
+
+def _reshape(x: Any, *, new_sizes: Any, dimensions: Any, **_: Any) -> Any:
+    return np.reshape(x if dimensions is None else np.transpose(x, dimensions), new_sizes)
+
+
+def _iota(*, shape: Any, dimension: int, **_: Any) -> Any:
+    count = np.arange(shape[dimension])
+    return _broadcast_in_dim(count, shape=shape, broadcast_dimensions=[dimension])
+
+
+def _select_n(which: Any, *cases: Any) -> Any:
+    return np.select([which == k for k in range(1, len(cases))], cases[1:], cases[0])
+
+
+def _divide(x: Any, y: Any, **_: Any) -> Any:
+    if np.issubdtype(x.dtype, np.integer):
+        return (x - np.fmod(x, y)) // y  # XLA rounds towards zero.
+    return x / y
+
+
+NUMPY_RULES: dict[str, Callable[..., Any]] = {
+    "abs": _plain(np.abs),
+    "add": _plain(np.add),
+    "and": _plain(np.bitwise_and),
+    "broadcast_in_dim": _broadcast_in_dim,
+    "concatenate": lambda *xs, dimension, **_: np.concatenate(xs, dimension),
+    "convert_element_type": lambda x, *, new_dtype, **_: x.astype(new_dtype, copy=False),
+    "div": _divide,
+    "eq": _plain(np.equal),
+    "exp": _plain(np.exp),
+    "ge": _plain(np.greater_equal),
+    "gt": _plain(np.greater),
+    "integer_pow": lambda x, *, y, **_: x**y,
+    "iota": _iota,
+    "le": _plain(np.less_equal),
+    "log": _plain(np.log),
+    "lt": _plain(np.less),
+    "mul": _plain(np.multiply),
+    "ne": _plain(np.not_equal),
+    "neg": _plain(np.negative),
+    "reduce_sum": lambda x, *, axes, **_: np.sum(x, tuple(axes)),
+    "rem": _plain(np.fmod),
+    "reshape": _reshape,
+    "rev": lambda x, *, dimensions, **_: np.flip(x, dimensions),
+    "select_n": _plain(_select_n),
+    "slice": _slice,
+    "sqrt": _plain(np.sqrt),
+    "squeeze": lambda x, *, dimensions, **_: np.squeeze(x, tuple(dimensions)),
+    "sub": _plain(np.subtract),
+    "transpose": lambda x, *, permutation, **_: np.transpose(x, permutation),
+}

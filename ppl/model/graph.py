@@ -1,0 +1,191 @@
+"""A traced model as a graph of primitives. Only this module reads jaxprs.
+
+Calls are inlined, and whatever depends on data alone is folded into a NumPy constant. Control flow
+and functions with custom derivatives stay as single nodes, so evaluation keeps their meaning.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend import core
+
+from ppl.arrays import Array, Shape, Values
+from ppl.model.folding import NUMPY_RULES
+from ppl.model.source import Source
+
+_latent_p = core.Primitive("latent")
+_latent_p.def_abstract_eval(lambda *, name, shape, dtype: jax.core.ShapedArray(shape, dtype))
+_CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "remat2": "jaxpr"}
+_numbers = itertools.count()
+
+
+def latent(name: str, shape: Shape, dtype: type) -> Array:
+    """A new input of the function being traced."""
+    return _latent_p.bind(name=name, shape=shape, dtype=jax.dtypes.canonicalize_dtype(dtype))
+
+
+@dataclass(eq=False, repr=False)
+class Var:
+    """A constant (`value`), a latent site (`site`) or the result of a `node`."""
+
+    shape: Shape
+    dtype: Any
+    reads: frozenset[str] = frozenset()
+    value: Any = None
+    site: str | None = None
+    node: "Node | None" = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    """One primitive applied to `inputs`. `number` orders nodes so that inputs come first."""
+
+    primitive: Any
+    params: dict[str, Any]
+    context: Any
+    inputs: list[Var]
+    source: Source
+    outputs: list[Var] = field(default_factory=list)
+    number: int = field(default_factory=_numbers.__next__)
+
+    @property
+    def name(self) -> str:
+        return self.primitive.name
+
+    @property
+    def label(self) -> str:
+        """The name that a user would know the operation by."""
+        inner = self.params.get("call_jaxpr")
+        return inner.jaxpr.debug_info.func_name if inner else self.name
+
+    def nested(self) -> set[str]:
+        """The names of the primitives inside a control-flow node."""
+        pending, names = list(core.jaxprs_in_params(self.params)), set()
+        while pending:
+            for equation in pending.pop().eqns:
+                names.add(equation.primitive.name)
+                pending.extend(core.jaxprs_in_params(equation.params))
+        return names
+
+    def apply(self, *args: Array) -> list[Array]:
+        with self.context.manager:
+            result = self.primitive.bind(*args, **self.primitive.get_bind_params(self.params))
+        return result if self.primitive.multiple_results else [result]
+
+    def compute(self, *args: Any) -> list[Any]:
+        """`apply` on concrete arrays, in NumPy if possible: each eager JAX call compiles."""
+        if self.name in NUMPY_RULES:
+            with np.errstate(all="ignore"):
+                result = NUMPY_RULES[self.name](*args, **self.params)
+            return result if self.primitive.multiple_results else [result]
+        with jax.ensure_compile_time_eval():
+            return self.apply(*args)
+
+
+def trace(function: Callable[[], Any]) -> tuple[Any, list[Node]]:
+    """The function's result with a `Var` for each array, and every node, folded ones included."""
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)()
+    nodes: list[Node] = []
+    return jax.tree.unflatten(jax.tree.structure(shapes), _read(closed, [], None, nodes)), nodes
+
+
+def _read(
+    closed: Any, inputs: Sequence[Var], source: Source | None, nodes: list[Node]
+) -> list[Var]:
+    jaxpr, consts = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
+    known = dict(zip(jaxpr.invars, inputs, strict=True))
+    for var, const in zip(jaxpr.constvars, consts, strict=True):
+        known[var] = _constant(const, var.aval, borrowed=True)
+
+    def read(atom: Any) -> Var:
+        return _constant(atom.val, atom.aval) if isinstance(atom, core.Literal) else known[atom]
+
+    for equation in jaxpr.eqns:
+        name, params = equation.primitive.name, equation.params
+        operands = [read(atom) for atom in equation.invars]
+        avals = [v.aval for v in equation.outvars]
+        # JAX's own wrappers record no user line inside, so the outermost call's is kept.
+        where = source or Source(equation.source_info)
+        if name in _CALLS:
+            results = _read(params[_CALLS[name]], operands, where, nodes)
+        elif equation.primitive is _latent_p:
+            site = params["name"]
+            results = [Var(avals[0].shape, avals[0].dtype, frozenset([site]), site=site)]
+        else:
+            node = Node(equation.primitive, params, equation.ctx, operands, where)
+            results = node.outputs = _outputs(node, avals)
+            nodes.append(node)
+        known.update(zip(equation.outvars, results, strict=True))
+    return [read(atom) for atom in jaxpr.outvars]
+
+
+def _outputs(node: Node, avals: list[Any]) -> list[Var]:
+    if reads := frozenset().union(*(var.reads for var in node.inputs)):
+        return [Var(aval.shape, aval.dtype, reads, node=node) for aval in avals]
+    values = node.compute(*(var.value for var in node.inputs))
+    return [_constant(value, aval) for value, aval in zip(values, avals, strict=True)]
+
+
+def _constant(value: Any, aval: Any, borrowed: bool = False) -> Var:
+    if not jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key):
+        value = np.asarray(value, aval.dtype)
+        # A new object, because JAX remembers the precision in which it last saw an array; and a
+        # copy of whatever the user could still change.
+        value = value.copy() if borrowed and value.flags.writeable else value.view()
+    return Var(aval.shape, aval.dtype, value=value)
+
+
+def ancestors(outputs: Iterable[Var], stop: Callable[[Var], bool] = lambda _: False) -> list[Node]:
+    """The nodes that `outputs` need, inputs first, not looking behind any var that `stop`s."""
+    found: set[Node] = set()
+    pending = list(outputs)
+    while pending:
+        var = pending.pop()
+        if var.node and var.node not in found and not stop(var):
+            found.add(var.node)
+            pending.extend(var.node.inputs)
+    return sorted(found, key=lambda node: node.number)
+
+
+def count_operations(outputs: Iterable[Var]) -> int:
+    """A rough count of the arithmetic that `outputs` take."""
+    return sum(max(var.size for var in node.inputs + node.outputs) for node in ancestors(outputs))
+
+
+class Point:
+    """The graph at given values of the sites. Each var is computed once, and only on demand."""
+
+    def __init__(self, values: Values) -> None:
+        self.values = values
+        self._known: dict[Var, Array] = {}
+
+    def __getitem__(self, var: Var) -> Array:
+        for node in ancestors([var], stop=self._known.__contains__):
+            results = node.apply(*map(self._operand, node.inputs))
+            self._known.update(zip(node.outputs, results, strict=True))
+        return self._operand(var)
+
+    def evaluate(self, tree: Any) -> Any:
+        """A pytree of vars, with each replaced by its value."""
+        return jax.tree.map(self.__getitem__, tree)
+
+    def _operand(self, var: Var) -> Array:
+        if var.site is not None:
+            return jnp.asarray(self.values[var.site], var.dtype)
+        if var.node:
+            return self._known[var]
+        if var.size > 1 and isinstance(var.value, np.ndarray) and 0 in var.value.strides:
+            # A folded broadcast goes back to being one, so that it takes no memory.
+            once = tuple(slice(None if stride else 1) for stride in var.value.strides)
+            return jnp.broadcast_to(var.value[once], var.shape)
+        return var.value

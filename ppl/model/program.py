@@ -1,0 +1,42 @@
+"""Compiling a function so that the arrays it closes over are arguments, not constants."""
+
+import hashlib
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+KEPT_EXECUTABLES = 32
+_executables: OrderedDict[bytes, Any] = OrderedDict()
+
+
+class Program:
+    """`function`, compiled for arguments shaped like `examples`.
+
+    Programs that differ only in the numbers they close over share one executable, so a model
+    refitted to new data of the same structure compiles nothing.
+    """
+
+    def __init__(self, function: Callable[..., Any], *examples: Any) -> None:
+        closed, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
+        self._results = jax.tree.structure(shapes)
+        self._constants = jax.device_put(closed.consts)
+
+        def run(constants: list[Any], leaves: list[Any]) -> list[Any]:
+            return jax.core.eval_jaxpr(closed.jaxpr, constants, *leaves)
+
+        lowered = jax.jit(run).lower(self._constants, jax.tree.leaves(examples))
+        text = lowered.as_text()
+        if "callback" in text:  # The text does not say which Python function is called back.
+            self._executable = lowered.compile()
+            return
+        signature = f"{lowered.in_avals} {text}"
+        key = hashlib.sha256(signature.encode()).digest()
+        self._executable = _executables[key] = _executables.pop(key, None) or lowered.compile()
+        if len(_executables) > KEPT_EXECUTABLES:
+            _executables.popitem(last=False)
+
+    def __call__(self, *args: Any) -> Any:
+        results = self._executable(self._constants, jax.tree.leaves(args))
+        return jax.tree.unflatten(self._results, results)

@@ -1,0 +1,136 @@
+"""A target: a log density over named sites, as a sum of terms."""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from ppl.arrays import Array, Shape, Values, is_traced
+from ppl.distributions.supports import Support
+from ppl.errors import ModelError, quoted
+from ppl.model.graph import Point, Var
+from ppl.model.source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A named value: a latent, or a deterministic function of latents (with no `support`)."""
+
+    name: str
+    value: Var
+    dims: tuple[str, ...]
+    source: Source
+    support: Support = field(default_factory=Support)
+    """With a `Var` for each bound."""
+    location: Var | None = None
+    """The centre of the prior, for a site on the whole real line."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.value.shape
+
+    @property
+    def free_shape(self) -> Shape:
+        return self.support.free_shape(self.shape)
+
+    @property
+    def free_size(self) -> int:
+        return math.prod(self.free_shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """One summand of the log density, which depends on the sites in `reads` and no others."""
+
+    name: str
+    family: str
+    source: Source
+    reads: frozenset[str]
+    log_density: Callable[[Point], Array]
+    cost: float
+    """Counted operations for one evaluation."""
+    observed: bool = False
+    gaussian: tuple[Var, Var] | None = None
+    """`(r, c)`, where the log density is `c - |r|^2 / 2`."""
+    integrates: "tuple[tuple[Site, ...], tuple[Term, ...]] | None" = None
+    """For an integral: the sites that it is over, and the terms that it replaces."""
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """`sites` are the latents, in the order in which the model declares them."""
+
+    sites: dict[str, Site]
+    terms: tuple[Term, ...]
+    derived: dict[Any, Any] = field(default_factory=dict)
+    """What analysis has worked out about this target, so that it is worked out once."""
+
+    @property
+    def cost(self) -> float:
+        return sum(term.cost for term in self.terms)
+
+    def log_density(self, values: Values) -> Array:
+        point = Point(values)
+        terms = [term.log_density(point) for term in self.terms]
+        # Outside one site's support, the terms of its children may well be NaN.
+        outside = jnp.any(jnp.array([term == -jnp.inf for term in terms], bool))
+        return jnp.where(outside, -jnp.inf, sum(terms, 0.0))
+
+    def select(self, names: Iterable[str]) -> list[Site]:
+        """The named sites, in the model's order."""
+        names = set(names)
+        if unknown := names - self.sites.keys():
+            raise ModelError(
+                f"There is no latent site {quoted(sorted(map(str, unknown)))} here; "
+                f"there are {quoted(self.sites, most=20)}."
+            )
+        return [site for name, site in self.sites.items() if name in names]
+
+    def conform(self, values: Values) -> Values:
+        return conform(values, {name: site.value for name, site in self.sites.items()})
+
+    def touching(self, names: Collection[str]) -> "Target":
+        """Only the terms that read any of these sites: enough to update them given the rest."""
+        return Target(self.sites, tuple(t for t in self.terms if not t.reads.isdisjoint(names)))
+
+    def isolates(self, names: Collection[str]) -> bool:
+        """Whether the conditional of these sites is the same whatever the others are."""
+        return all(term.reads <= set(names) for term in self.touching(names).terms)
+
+    def integrate(
+        self, names: Collection[str], log_integral: Callable[[Point], Array], cost: float
+    ) -> "Target":
+        """The marginal target: these sites leave, and the terms that read them become one."""
+        sites, parts = tuple(self.select(names)), self.touching(names).terms
+        reads = frozenset().union(*(term.reads for term in parts)) - set(names)
+        name = ", ".join(site.name for site in sites)
+        integral = Term(
+            name, "integral", sites[0].source, reads, log_integral, cost, integrates=(sites, parts)
+        )
+        return Target(
+            {name: site for name, site in self.sites.items() if name not in names},
+            (*(term for term in self.terms if term not in parts), integral),
+        )
+
+
+def conform(values: Values, sites: Mapping[str, Var]) -> Values:
+    """Values given by a user, with their sites' shapes and types. One number fills a whole site."""
+    result = {}
+    for name, value in values.items():
+        if name not in sites:
+            raise ModelError(
+                f"A value is given for `{name}`, which is not one of {quoted(sites, most=20)}."
+            )
+        xp, var = jnp if is_traced(value) else np, sites[name]
+        array = xp.asarray(value)
+        if array.shape not in ((), var.shape):
+            raise ModelError(
+                f"`{name}` has shape {var.shape}, but its value has shape {array.shape}."
+            )
+        if xp is np and var.dtype.kind == "i" and np.any(array % 1 != 0):
+            raise ModelError(f"`{name}` is discrete, but its value is not a whole number.")
+        result[name] = xp.broadcast_to(array.astype(var.dtype), var.shape)
+    return result

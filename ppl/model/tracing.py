@@ -1,0 +1,163 @@
+"""Tracing a model function once, into a target and the values that it records."""
+
+import traceback
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ppl.arrays import Array, Shape
+from ppl.distributions import supports
+from ppl.distributions.base import Distribution, Gaussian, is_gaussian, restrict
+from ppl.errors import ModelError
+from ppl.model import checks, graph
+from ppl.model.data import Dataset
+from ppl.model.primitives import Run
+from ppl.model.source import Source, show_line
+from ppl.model.target import Site, Target, Term
+
+_NEEDS_CONCRETE = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.NonConcreteBooleanIndexError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+)
+
+
+@dataclass(frozen=True)
+class Traced:
+    """A model in the precision that was in force when it was traced."""
+
+    target: Target
+    recorded: dict[str, Site]
+    """The latent and deterministic sites, in the model's order."""
+    drawn: dict[str, graph.Var]
+    """The latent and observed sites."""
+    names: list[str]
+    """Every site that has a value."""
+
+
+@dataclass(frozen=True)
+class _Statement:
+    name: str
+    dims: tuple[str, ...]
+    source: Source
+    family: str
+    domains: dict[str, supports.Support]
+
+
+class _Recorder(Run):
+    """Notes each statement, with the traced arrays that describe it."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__(dataset)
+        self.statements: list[_Statement] = []
+        self._arrays: list[dict[str, Any]] = []
+
+    def __call__(self) -> list[dict[str, Any]]:
+        self.call()
+        return self._arrays
+
+    def sample(self, distribution: Distribution, shape: Shape, obs: Array | None) -> Array:
+        support = distribution.support
+        result = obs
+        if obs is None:
+            result = graph.latent(self.name, shape, int if support.discrete else float)
+        # As floats, a large count cannot wrap around in 32 bits.
+        value = jnp.asarray(result.astype(float))  # type: ignore[union-attr]
+        log_density = distribution.log_prob(value)
+        if type(distribution).log_prob is not Distribution.log_prob:
+            log_density = restrict(log_density, support.contains(value))
+        arrays = {
+            "value" if obs is None else "observed": result if obs is None else value,
+            "support": support,
+            "parameters": distribution.parameters,
+            "log_density": jnp.sum(log_density),
+        }
+        if isinstance(distribution, Gaussian) and is_gaussian(distribution):
+            normalisers = jnp.broadcast_to(distribution.log_normaliser(value), log_density.shape)
+            arrays["gaussian"] = distribution.standardise(value), jnp.sum(normalisers)
+        self._note(type(distribution).__name__, distribution.domains, arrays)
+        return result
+
+    def deterministic(self, value: Array) -> None:
+        self._note("deterministic", {}, {"value": value})
+
+    def factor(self, log_weight: Array) -> None:
+        self._note("factor", {}, {"log_density": log_weight})
+
+    def _note(self, family: str, domains: dict[str, Any], arrays: dict[str, Any]) -> None:
+        self.statements.append(_Statement(self.name, self.dims, self.source, family, domains))
+        self._arrays.append(arrays)
+
+
+def trace_model(dataset: Dataset) -> Traced:
+    """Trace and check a model. Raises `ModelError` for whatever is wrong with it or its data."""
+    recorder = _Recorder(dataset)
+    try:
+        with np.errstate(all="ignore"):
+            described, nodes = graph.trace(recorder)
+    except _NEEDS_CONCRETE as error:
+        raise ModelError(
+            f"Python or NumPy needs a concrete value here, and got a traced one.{_line(error)}\n"
+            "On latents, use `jax.numpy` (`jnp.where` in place of `if`). To compute a shape, a "
+            "mask or a condition from data, use NumPy."
+        ) from error
+    except IndexError as error:
+        raise ModelError(f"An index is out of range: {error}.{_line(error)}") from error
+    checks.check_indices(nodes, dataset)
+    latents, recorded, drawn, terms = {}, {}, {}, []
+    for statement, found in zip(recorder.statements, described, strict=True):
+        name, source = statement.name, statement.source
+        for key, parameter in found.get("parameters", {}).items():
+            subject = f"The `{key}` of `{name}`"
+            checks.check_constant(subject, parameter, statement.domains[key], source)
+        if "observed" in found:
+            checks.check_observed(name, found["observed"], found["support"], source)
+            if found["observed"].reads and not isinstance(found["support"], supports.Real):
+                found.pop("gaussian", None)  # The support is then a condition on the latents.
+        if "value" in found:
+            recorded[name] = _site(statement, found)
+            if "support" in found:
+                latents[name] = recorded[name]
+        if "support" in found:
+            drawn[name] = found.get("value") or found["observed"]
+        if "log_density" in found:
+            terms.append(_term(statement, found))
+    checks.check_control_flow(nodes, {name: site.value for name, site in latents.items()})
+    names = [s.name for s in recorder.statements if s.name in recorded or s.name in drawn]
+    return Traced(Target(latents, tuple(terms)), recorded, drawn, names)
+
+
+def _site(statement: _Statement, found: dict[str, Any]) -> Site:
+    support = found.get("support", supports.Support())
+    location = found["parameters"].get("loc") if isinstance(support, supports.Real) else None
+    return Site(statement.name, found["value"], statement.dims, statement.source, support, location)
+
+
+def _term(statement: _Statement, found: dict[str, Any]) -> Term:
+    log_density = found["log_density"]
+    return Term(
+        statement.name,
+        statement.family,
+        statement.source,
+        log_density.reads,
+        itemgetter(log_density),
+        graph.count_operations([log_density]),
+        observed="observed" in found,
+        gaussian=found.get("gaussian"),
+    )
+
+
+def _line(error: BaseException) -> str:
+    """The innermost line of the traceback that is not in a library that tracing goes through."""
+    libraries = {"jax", "numpy", "ppl", "scipy"}
+    lines = [
+        show_line(frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in libraries
+    ]
+    return lines[-1] if lines else ""
