@@ -1,17 +1,14 @@
-"""Changes of unknowns that keep a sum of squares accurate, or make it cheap to factorise.
-
-Each is a matrix `change` with `[old, 1] = change @ [new, 1]`.
-"""
+"""Changes of unknowns that keep a sum of squares accurate, or make it cheap to factorise."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ppl.analysis.forms import Features, Form, Rows
 from ppl.analysis.gram import Entries, Gram, typical_values
-from ppl.arrays import Floats, Ints
+from ppl.arrays import Array, Floats, Ints
 
 MAX_CANCELLATION = 1e3
 MAX_CONDITION = 1e7
@@ -19,34 +16,62 @@ MAX_WHITENED = 500
 MAX_DIAGONALISED = 2500
 
 
-def stabiliser(gram: Gram, dense: Ints) -> tuple[Rows, float] | None:
-    """A change under which the rows lose few digits when squared, and its log determinant.
+class Change(NamedTuple):
+    """`[old, 1] = matrix @ [new, 1]`."""
 
-    It whitens the `dense` unknowns if they are close to collinear (an uncentred year and its
-    square), and moves the origin to a rough solution if the data lie far from zero.
-    """
-    size, matrix = gram.size, gram.typical
-    change, log_determinant = sparse.eye_array(size, format="csr"), 0.0
-    needed = False
-    if 1 < len(dense) <= MAX_WHITENED:
-        block = matrix[dense][:, dense].toarray()
-        scales = _scales(np.diag(block))
-        values, vectors = np.linalg.eigh(block / np.outer(scales, scales))
-        if needed := values[0] * MAX_CONDITION < values[-1]:
-            values = np.maximum(values, 1e-14 * values[-1])
-            change = _embed(vectors / np.sqrt(values) / scales[:, None], dense, size)
-            log_determinant = -float(np.log(values).sum() / 2 + np.log(scales).sum())
-    # A ridge lets dense unknowns take what they and a set of group effects could both explain.
-    ridge = np.where(np.isin(np.arange(size - 1), dense), 1e-14, 1e-9)
-    free = np.setdiff1d(np.arange(size - 1), gram.rescaled)
+    matrix: Rows
+    log_determinant: float
+
+    @staticmethod
+    def shift(origin: Floats) -> "Change":
+        size, moved = len(origin) + 1, np.flatnonzero(origin)
+        column = sparse.csr_array(
+            (origin[moved], (moved, np.full_like(moved, size - 1))), (size, size)
+        )
+        return Change(sparse.eye_array(size, format="csr") + column, 0.0)
+
+    @staticmethod
+    def within(block: Floats, at: Ints, size: int) -> "Change":
+        """The identity, with `block` in the rows and columns `at`."""
+        others = np.setdiff1d(np.arange(size), at)
+        rows = np.concatenate([np.repeat(at, len(at)), others])
+        columns = np.concatenate([np.tile(at, len(at)), others])
+        values = np.concatenate([block.ravel(), np.ones(len(others))])
+        matrix = sparse.csr_array((values, (rows, columns)), (size, size))
+        return Change(matrix, float(np.linalg.slogdet(block)[1]))
+
+    def then(self, other: "Change | None") -> "Change":
+        if other is None:
+            return self
+        return Change(self.matrix @ other.matrix, self.log_determinant + other.log_determinant)
+
+
+def is_accurate(squares: Array, magnitude: Array) -> Array:
+    """Whether a sum of squares, left by cancelling terms this large, will do for a density."""
+    return np.finfo(squares.dtype).eps * magnitude < 0.01 + 1e-6 * squares
+
+
+def whitening(gram: Gram, dense: Ints) -> Change | None:
+    """A change for `dense` unknowns that are close to collinear, such as a year and its square."""
+    if not 1 < len(dense) <= MAX_WHITENED:
+        return None
+    whitener, condition = _whiten(gram.typical[dense][:, dense].toarray())
+    return Change.within(whitener, dense, gram.size) if condition > MAX_CONDITION else None
+
+
+def origin(gram: Gram, dense: Ints) -> Floats:
+    """A rough solution to measure the unknowns from, or zeros if the data lie near enough those."""
+    matrix, result = gram.typical, np.zeros(gram.size - 1)
+    free = np.setdiff1d(np.arange(len(result)), gram.rescaled)
     scales, total = _scales(matrix.diagonal()[free]), matrix[-1, -1]
     right = matrix[free][:, [-1]].toarray()[:, 0] / scales
     if right.any():
-        solution = _factorise(matrix[free][:, free], scales, ridge[free]).solve(right)
+        # The ridge lets dense unknowns take what they and a set of groups could both explain.
+        ridge = np.where(np.isin(free, dense), 1e-14, 1e-9)
+        solution = _factorise(matrix[free][:, free], scales, ridge).solve(right)
         if total > MAX_CANCELLATION * (total - right @ solution):
-            shift = (-solution / scales, (free, np.full(len(free), size - 1)))
-            change, needed = change + sparse.csr_array(shift, (size, size)), True
-    return (change, log_determinant) if needed else None
+            result[free] = -solution / scales
+    return result
 
 
 def flat_direction(
@@ -71,8 +96,8 @@ def flat_direction(
     return move
 
 
-def diagonalise(gram: Gram) -> tuple[Entries, Rows, float] | None:
-    """Entries with no coupling between unknowns, the change that gives them, and its log determinant.
+def diagonalise(gram: Gram) -> tuple[Entries, Change] | None:
+    """Entries with no coupling between unknowns, and the change that gives them.
 
     A matrix `a A + b B` has a basis that suits every `a` and `b`: that of a regression with one
     noise scale and a fixed prior, or one shared prior scale.
@@ -86,12 +111,7 @@ def diagonalise(gram: Gram) -> tuple[Entries, Rows, float] | None:
     traces = [np.trace(part) for part in parts]
     if min(traces) <= 0:
         return None
-    both = sum(part / trace for part, trace in zip(parts, traces, strict=True))
-    scales = _scales(np.diag(both))
-    values, vectors = np.linalg.eigh(both / np.outer(scales, scales))
-    if values[0] <= 0:
-        return None
-    whitener = vectors / np.sqrt(values) / scales[:, None]
+    whitener, _ = _whiten(sum(part / trace for part, trace in zip(parts, traces, strict=True)))
     vectors = whitener @ np.linalg.eigh(whitener.T @ parts[0] @ whitener)[1]
     entries, every = [upper[upper.row == size]], np.arange(size)
     for weight, part in zip(weights, parts, strict=True):
@@ -115,7 +135,7 @@ def diagonalise(gram: Gram) -> tuple[Entries, Rows, float] | None:
     entries += [
         Entries(every, last, np.full(size, w), b) for w, b in zip(weights, rotated, strict=True)
     ]
-    return Entries.join(entries), _embed(vectors, every, size + 1), np.linalg.slogdet(vectors)[1]
+    return Entries.join(entries), Change.within(vectors, every, size + 1)
 
 
 def _scales(diagonal: Floats) -> Floats:
@@ -135,11 +155,9 @@ def _symmetric(upper: Entries, size: int) -> Floats:
     return matrix + np.triu(matrix, 1).T
 
 
-def _embed(block: Floats, at: Ints, size: int) -> Rows:
-    """The identity, with `block` in the rows and columns `at`."""
-    others = np.setdiff1d(np.arange(size), at)
-    rows, columns = np.repeat(at, len(at)), np.tile(at, len(at))
-    places = np.concatenate([rows, others]), np.concatenate([columns, others])
-    return sparse.csr_array(
-        (np.concatenate([block.ravel(), np.ones(len(others))]), places), (size, size)
-    )
+def _whiten(matrix: Floats) -> tuple[Floats, float]:
+    """`T` with `T' matrix T` as near the identity as rounding allows, and the scaled condition."""
+    scales = _scales(np.diag(matrix))
+    values, vectors = np.linalg.eigh(matrix / np.outer(scales, scales))
+    values = np.maximum(values, 1e-14 * max(values[-1], 1))
+    return vectors / np.sqrt(values) / scales[:, None], values[-1] / values[0]

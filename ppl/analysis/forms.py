@@ -18,6 +18,7 @@ Rows: TypeAlias = sparse.csr_array
 
 OFFSET = 0
 CHUNK_ENTRIES = 1_000_000
+ALWAYS_STORED = 4096
 MAX_STORED_ENTRIES = 50_000_000
 MAX_DEFERRED_CALLS = 100
 
@@ -93,7 +94,11 @@ class Form:
         self.size, self.rows, self.width = size, build, max(width, 1)
         self._features = features
         self.calls: int = 1 + sum(form.calls for form in operands)
-        if size <= 4096 or size * width <= CHUNK_ENTRIES // 8 or self.calls > MAX_DEFERRED_CALLS:
+        if (
+            size <= ALWAYS_STORED
+            or size * width <= CHUNK_ENTRIES // 8
+            or self.calls > MAX_DEFERRED_CALLS
+        ):
             whole = self.whole()
             self.rows, self.calls = whole.__getitem__, 0
             self.width = int(np.diff(whole.indptr).max(initial=1))

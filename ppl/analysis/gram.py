@@ -97,6 +97,8 @@ def gram(forms: Sequence[tuple[Form, bool]], features: Features, basis: Rows) ->
             offset_factors = factor[unknown == size - 1]
             if len(offset_factors):
                 rescaled.append(unknown[~np.isin(factor, offset_factors)])
+    if not np.isfinite(typical.data).all():
+        raise TooLargeError
     upper = _by_unknown(products, rebased)
     return Gram(
         size, upper, unreduced, sparse.csr_array(typical), np.unique(np.concatenate(rescaled))

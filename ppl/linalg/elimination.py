@@ -10,6 +10,7 @@ Unknowns fall into three parts, eliminated in this order:
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -40,10 +41,7 @@ class Elimination:
     """
 
     def __init__(self, pattern: sparse.csr_array) -> None:
-        size = pattern.shape[0]
-        graph = _without_loops(pattern + pattern.T)
-        wide = np.diff(graph.indptr) > max(size // 4, 3)
-        wide[-1] = True
+        graph, wide = _without_loops(pattern + pattern.T), wide_rows(pattern)
         inner = np.flatnonzero(~wide)
         self.border = int(wide.sum())
         self.inner = len(inner)
@@ -93,7 +91,7 @@ class Elimination:
     @cached_property
     def levels(self) -> list[Level]:
         levels, unknowns, slots = [], 0, 0
-        for pivots, owner, neighbour in ((p.pivots, p.owner, p.neighbour) for p in self._peeled):
+        for pivots, owner, neighbour in self._peeled:
             unknowns += len(pivots)
             slots += len(pivots) + len(owner)
             entries = np.arange(len(owner))
@@ -105,8 +103,13 @@ class Elimination:
         return levels
 
 
-@dataclass(frozen=True)
-class _Peeled:
+def wide_rows(pattern: sparse.csr_array) -> np.ndarray:
+    """Which rows belong in the border."""
+    degree = np.diff(_without_loops(pattern + pattern.T).indptr)
+    return np.append(degree[:-1] > max(len(degree) // 4, 3), True)
+
+
+class _Peeled(NamedTuple):
     pivots: Ints
     owner: Ints
     neighbour: Ints

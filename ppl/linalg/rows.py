@@ -14,7 +14,7 @@ from scipy import sparse
 
 from ppl.arrays import Array, Floats, Ints, entry_rows
 
-FUSED_WIDTH = 10  # Up to this width, a fused multiply-and-sum beats a matrix product.
+FUSED_WIDTH = 6  # Up to this width, a fused multiply-and-sum beats a matrix product.
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 

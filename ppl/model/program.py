@@ -8,6 +8,7 @@ from typing import Any
 import jax
 
 KEPT_EXECUTABLES = 32
+OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}  # Compiles faster, runs no slower.
 _executables: OrderedDict[bytes, Any] = OrderedDict()
 
 
@@ -29,11 +30,13 @@ class Program:
         lowered = jax.jit(run).lower(self._constants, jax.tree.leaves(examples))
         text = lowered.as_text()
         if "callback" in text:  # The text does not say which Python function is called back.
-            self._executable = lowered.compile()
+            self._executable = lowered.compile(OPTIONS)
             return
         signature = f"{lowered.in_avals} {text}"
         key = hashlib.sha256(signature.encode()).digest()
-        self._executable = _executables[key] = _executables.pop(key, None) or lowered.compile()
+        self._executable = _executables[key] = _executables.pop(key, None) or lowered.compile(
+            OPTIONS
+        )
         if len(_executables) > KEPT_EXECUTABLES:
             _executables.popitem(last=False)
 

@@ -8,7 +8,7 @@ from ppl.model.graph import Point
 
 
 class Conditional(Protocol):
-    """The distribution of a block of sites given the others, whose values a `Point` holds.
+    """The distribution of a block of sites given the others.
 
     Where floating point cannot give an accurate answer, each method returns NaN.
     """
@@ -17,7 +17,8 @@ class Conditional(Protocol):
     """Counted operations for a draw or a normaliser."""
     description: str
 
-    def draw(self, key: Array, point: Point) -> Values: ...
+    def draw(self, key: Array, values: Values, path: Values, steps: int) -> Values:
+        """A draw for each of `steps` steps, in which the other sites are `values` or on `path`."""
 
     def log_normaliser(self, point: Point) -> Array:
         """The log of the integral, over the block, of the terms that read it."""

@@ -52,13 +52,18 @@ class GaussianConditional:
         constant = quadratic.size * HALF_LOG_TWO_PI + quadratic.log_jacobian
         return batch_last(integral)(quadratic.weights.inputs(point)) + float(constant)
 
-    def draw(self, key: Array, point: Point) -> Values:
-        factor, peak = self._factorise(self._quadratic.weights.inputs(point))
-        flat = self._values(factor, jax.random.normal(key, (self._quadratic.size,)))
-        return {
-            site.name: jnp.where(jnp.isnan(peak), jnp.nan, flat[site.name].reshape(site.shape))
-            for site in self._sites
-        }
+    def draw(self, key: Array, values: Values, path: Values, steps: int) -> Values:
+        def draw_one(noise: Array, moved: Values) -> Values:
+            factor, peak = self._factorise(self._quadratic.weights.inputs(Point(values | moved)))
+            flat = self._values(factor, noise)
+            return {
+                site.name: jnp.where(jnp.isnan(peak), jnp.nan, flat[site.name].reshape(site.shape))
+                for site in self._sites
+            }
+
+        return jax.vmap(draw_one, (1, 0))(
+            jax.random.normal(key, (self._quadratic.size, steps)), path
+        )
 
     def distribution(self, name: str, point: Point) -> Distribution:
         quadratic, site = self._quadratic, next(s for s in self._sites if s.name == name)

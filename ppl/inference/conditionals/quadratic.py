@@ -10,8 +10,10 @@ from scipy import sparse
 from ppl.analysis import conditioning
 from ppl.analysis.affine import Linearisation
 from ppl.analysis.factors import TooLargeError
+from ppl.analysis.forms import Form, Rows
 from ppl.analysis.gram import Entries, Gram, gram
-from ppl.arrays import Array, distinct
+from ppl.analysis.weights import Weights
+from ppl.arrays import Array, Values, distinct
 from ppl.errors import ModelError, quoted
 from ppl.linalg import cholesky
 from ppl.linalg.elimination import BLAS_SPEEDUP, Elimination
@@ -22,66 +24,33 @@ MAX_DENSE = 6000  # Unknowns factorised densely: 300 MB a copy.
 
 
 class Quadratic:
-    """`sum(terms) = constant - [w, 1]' M [w, 1] / 2`, where the sites are `basis @ [w, 1]`."""
+    """`sum(terms) = constant - [w, 1]' M [w, 1] / 2`, where each site is its `basis @ [w, 1]`."""
 
     def __init__(self, terms: Sequence[Term], sites: Sequence[Site]) -> None:
-        parts = [term.gaussian for term in terms if term.gaussian]
-        linear = Linearisation([var for part in parts for var in part], sites)
-        features = linear.features
-        forms = [(linear.form(r), t.observed) for (r, _), t in zip(parts, terms, strict=True)]
-        basis, self.log_jacobian = linear.unknowns.basis(), linear.unknowns.log_jacobian
-        squares = gram(forms, features, basis)
-        if not np.isfinite(squares.typical.data).all():
-            raise TooLargeError
-        if unpriced := {site.name for site in sites} - {term.name for term in terms}:
-            move = conditioning.flat_direction(
-                squares, [form for form, _ in forms], features, basis
-            )
-            if move is not None:
-                moved = [
-                    s for s in sites if s.name in unpriced and move[linear.elements[s.name]].any()
-                ]
-                raise _improper(moved or sites)
-        plan = _plan(squares)
-        if stable := conditioning.stabiliser(squares, plan.order[plan.inner - plan.core : -1]):
-            basis, self.log_jacobian = basis @ stable[0], self.log_jacobian + stable[1]
-            plan = _plan(squares := gram(forms, features, basis))
-        if not plan.levels and (diagonal := conditioning.diagonalise(squares)):
-            basis, self.log_jacobian = basis @ diagonal[1], self.log_jacobian + diagonal[2]
-            plan = _plan(squares := replace(squares, upper=diagonal[0]))
+        parts = [(*term.gaussian, term.observed) for term in terms if term.gaussian]
+        linear = Linearisation([var for part in parts for var in part[:2]], sites)
+        forms = [(linear.form(residual), observed) for residual, _, observed in parts]
+        basis = linear.unknowns.basis()
+        squares = gram(forms, linear.features, basis)
+        # A proper prior's term bears its site's name. A flat one reads nothing, so is not here.
+        if flat := [site for site in sites if site.name not in {term.name for term in terms}]:
+            _check_proper(flat, squares, [form for form, _ in forms], linear, basis)
+        squares, plan, change = _condition(squares, forms, linear, basis)
+
         self.plan, self.size = plan, squares.size - 1
         self.coupled = bool(sparse.triu(squares.pattern()[:-1, :-1], 1).nnz)
-        self.basis = {name: basis[at][:, plan.order] for name, at in linear.elements.items()}
+        self.log_jacobian = linear.unknowns.log_jacobian + change.log_determinant
+        basis = (basis @ change.matrix)[:, plan.order]
+        self.basis = {name: basis[elements] for name, elements in linear.elements.items()}
 
-        constant = features.add(*(linear.form(c).whole() for _, c in parts))
-        blocks = [squares.upper, *squares.unreduced]
-        wanted = np.unique(
-            np.concatenate([features.factor[constant.indices], *(b.factor for b in blocks)])
-        )
-        self.weights = features.factors.program(wanted)
-
-        def by_weight(rows: Array, height: int, entries: Entries) -> sparse.csr_array:
-            places = rows, np.searchsorted(wanted, entries.factor)
-            return sparse.csr_array((entries.constant, places), (height, len(wanted)))
-
-        zeros = np.zeros(constant.nnz, int)
-        self._constant = by_weight(
-            zeros, 1, Entries(zeros, zeros, features.factor[constant.indices], constant.data)
-        )
+        constants = [linear.form(constant).whole() for _, constant, _ in parts]
+        weights = Weights(linear.features, constants, [squares.upper, *squares.unreduced])
+        self.weights, self._constant = weights.program, weights.total
         slots = plan.slots(squares.upper.row, squares.upper.column)
-        self._assembly = by_weight(slots, plan.slot_count, squares.upper)
-        self._unreduced = []
+        self._assembly = weights.matrix(squares.upper, slots, plan.slot_count)
+        self._unreduced = [_DenseRows(rows, weights, plan) for rows in squares.unreduced]
         self.cost = plan.cost + self._assembly.nnz + self.weights.size + basis.nnz / 4
-        for block in squares.unreduced:
-            used, local = distinct(block.column)
-            height, upper = int(block.row.max()) + 1, np.triu_indices(len(used))
-            rows = by_weight(block.row * len(used) + local, height * len(used), block)
-            places = plan.slots(used[upper[0]], used[upper[1]]), upper[0] * len(used) + upper[1]
-            placing = sparse.csr_array(
-                (np.ones(len(upper[0])), places), (plan.slot_count, len(used) ** 2)
-            )
-            self._unreduced.append((rows, len(used), placing))
-            self.cost += rows.nnz + height * len(used) ** 2 / BLAS_SPEEDUP
+        self.cost += sum(rows.cost for rows in self._unreduced)
 
     def factorise(self, inputs: Array) -> tuple[cholesky.Factor, Array]:
         """The factor of `M` at `self.weights.inputs(point)`, and the terms' greatest value.
@@ -90,31 +59,56 @@ class Quadratic:
         """
         weights = self.weights(inputs)
         slots = multiply(self._assembly, weights)
-        for rows, width, placing in self._unreduced:
-            dense = multiply(rows, weights).reshape(-1, width, *weights.shape[1:])
-            slots += multiply(placing, cross_product(dense, dense).reshape(-1, *weights.shape[1:]))
+        slots = sum((rows.slots(weights) for rows in self._unreduced), slots)
         factor = cholesky.factorise(self.plan, slots)
         # First-order bounds on cancellation, in the corner of M and in each pivot.
         corner = jnp.abs(slots[-1]) + multiply(abs(self._assembly[[-1]]), jnp.abs(weights))[0]
         growth = cholesky.diagonal(self.plan, slots) * (1 / factor.pivots + factor.solution**2)
-        lost = corner + jnp.sum(jnp.where(factor.pivots > 0, growth, jnp.inf), axis=0)
+        magnitude = corner + jnp.sum(jnp.where(factor.pivots > 0, growth, jnp.inf), axis=0)
         peak = multiply(self._constant, weights)[0] - factor.minimum / 2
-        return factor, jnp.where(is_accurate(factor.minimum, lost), peak, jnp.nan)
+        return factor, jnp.where(conditioning.is_accurate(factor.minimum, magnitude), peak, jnp.nan)
 
-    def values(
-        self, factor: cholesky.Factor, noise: Array, origin: float = 1.0
-    ) -> dict[str, Array]:
+    def values(self, factor: cholesky.Factor, noise: Array, origin: float = 1.0) -> Values:
         """Each site, flattened, at standard normal `noise`; with `origin` 0, less its mean."""
-        unknowns = cholesky.solve(
-            self.plan, factor._replace(solution=origin * factor.solution), noise
-        )
+        factor = factor._replace(solution=origin * factor.solution)
+        unknowns = cholesky.solve(self.plan, factor, noise)
         extended = jnp.concatenate([unknowns, jnp.full((1, *noise.shape[1:]), origin)])
         return {name: multiply(rows, extended) for name, rows in self.basis.items()}
 
 
-def is_accurate(squares: Array, magnitude: Array) -> Array:
-    """Whether a sum of squares, left by cancelling terms this large, is good enough for a density."""
-    return jnp.finfo(squares.dtype).eps * magnitude < 0.01 + 1e-6 * squares
+class _DenseRows:
+    """Rows that are filled in, and squared by BLAS, at each evaluation."""
+
+    def __init__(self, entries: Entries, weights: Weights, plan: Elimination) -> None:
+        used, columns = distinct(entries.column)
+        height, width = self._shape = int(entries.row.max()) + 1, len(used)
+        self._fill = weights.matrix(entries, entries.row * width + columns, height * width)
+        i, j = np.triu_indices(width)
+        places = plan.slots(used[i], used[j]), i * width + j
+        self._place = sparse.csr_array((np.ones(len(i)), places), (plan.slot_count, width**2))
+        self.cost = self._fill.nnz + height * width**2 / BLAS_SPEEDUP
+
+    def slots(self, weights: Array) -> Array:
+        batch = weights.shape[1:]
+        rows = multiply(self._fill, weights).reshape(*self._shape, *batch)
+        return multiply(self._place, cross_product(rows, rows).reshape(-1, *batch))
+
+
+def _condition(
+    squares: Gram, forms: Sequence[tuple[Form, bool]], linear: Linearisation, basis: Rows
+) -> tuple[Gram, Elimination, conditioning.Change]:
+    """Change the unknowns where that gains accuracy or speed."""
+    plan = _plan(squares)
+    dense = plan.order[plan.inner - plan.core : -1]
+    whitening, origin = conditioning.whitening(squares, dense), conditioning.origin(squares, dense)
+    change = conditioning.Change.shift(origin).then(whitening)
+    if whitening or origin.any():
+        squares = gram(forms, linear.features, basis @ change.matrix)
+        plan = _plan(squares)
+    if not plan.levels and (diagonal := conditioning.diagonalise(squares)):
+        squares, change = replace(squares, upper=diagonal[0]), change.then(diagonal[1])
+        plan = _plan(squares)
+    return squares, plan, change
 
 
 def _plan(squares: Gram) -> Elimination:
@@ -124,9 +118,15 @@ def _plan(squares: Gram) -> Elimination:
     return plan
 
 
-def _improper(sites: Sequence[Site]) -> ModelError:
-    return ModelError(
-        f"The posterior is improper: the prior of {quoted(site.name for site in sites)} is flat, and "
-        "the data say nothing about some direction of it. Look for collinear columns, an intercept "
-        f"beside a full set of dummies, or an empty group; or give a proper prior.{sites[0].source}"
-    )
+def _check_proper(
+    flat: Sequence[Site], squares: Gram, forms: Sequence[Form], linear: Linearisation, basis: Rows
+) -> None:
+    move = conditioning.flat_direction(squares, forms, linear.features, basis)
+    if move is not None:
+        sites = [site for site in flat if move[linear.elements[site.name]].any()] or flat
+        raise ModelError(
+            f"The posterior is improper: the prior of {quoted(site.name for site in sites)} is "
+            "flat, and the data say nothing about some direction of it. Look for collinear "
+            "columns, an intercept beside a full set of dummies, or an empty group; or give a "
+            f"proper prior.{sites[0].source}"
+        )

@@ -7,7 +7,6 @@ from ppl.arrays import Array, Values
 from ppl.inference.conditionals import Conditional, derive
 from ppl.inference.kernels.base import Kernel
 from ppl.inference.transition import Info, Tuning, Update
-from ppl.model.graph import Point
 from ppl.model.target import Target
 
 
@@ -24,7 +23,7 @@ class _Gibbs(Update):
     def __init__(self, label: str, conditional: Conditional, isolated: bool) -> None:
         self.label, self.conditional, self.cost = label, conditional, conditional.cost
         if isolated:
-            self.warmup, self.longest_run = 0, 1024
+            self.warmup, self.longest_run = 0, 1000
 
     def move(
         self, key: Array, values: Values, tuning: Tuning, steps: int, adapting: Array
@@ -40,10 +39,7 @@ def redraw(
 
     The block then stays put. That depends on the other sites alone, so it keeps the posterior.
     """
-
-    def draw(key: Array, others: Values) -> tuple[Values, Array]:
-        drawn = conditional.draw(key, Point(values | others))
-        failed = jnp.any(jnp.array([jnp.isnan(x.ravel()[:1]).any() for x in drawn.values()]))
-        return {name: jnp.where(failed, values[name], x) for name, x in drawn.items()}, failed
-
-    return jax.vmap(draw)(jax.random.split(key, steps), path)
+    drawn = conditional.draw(key, values, path, steps)
+    failed = jnp.isnan(jnp.hstack([x.reshape(steps, -1)[:, :1] for x in drawn.values()])).any(1)
+    keep = jax.vmap(jnp.where, (0, None, 0))
+    return {name: keep(failed, values[name], x) for name, x in drawn.items()}, failed

@@ -41,7 +41,7 @@ class _Independence(Update):
         self.cost = coordinates.target.cost + 100 * coordinates.size
         self.warmup = (400 if isolated else 2000) + 150 * coordinates.size
         if isolated:
-            self.longest_run = 1024
+            self.longest_run = 1000
 
     def initial_tuning(self) -> Proposals:
         size = self.coordinates.size
