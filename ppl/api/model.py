@@ -74,8 +74,7 @@ class Model:
             if is_traced(values):
                 return self.target.log_density(values)
             self._log_joint = self._log_joint or Program(self.target.log_density, values)
-            with jax.ensure_compile_time_eval():
-                return to_host(self._log_joint(values))
+            return to_host(self._log_joint(values))
 
     def conditional(self, name: str, values: Values) -> Distribution:
         """The distribution of a site given the others. Raises `NotConjugateError` if none is derived."""

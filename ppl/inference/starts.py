@@ -6,6 +6,7 @@ import numpy as np
 
 from ppl.arrays import Array, Values
 from ppl.errors import ModelError, quoted
+from ppl.model.coordinates import require_continuous
 from ppl.model.graph import Point
 from ppl.model.target import Target
 
@@ -19,6 +20,7 @@ def find_start(key: Array, target: Target, given: Values) -> tuple[Values, Array
     range from a hundredth to a thousand. All the terms are finite unless every attempt failed.
     """
     free = [site for site in target.sites.values() if site.name not in given]
+    require_continuous(free)
     ends = np.cumsum([site.free_size for site in free], dtype=int)
 
     def attempt(state: Array) -> Array:

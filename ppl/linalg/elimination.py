@@ -106,7 +106,7 @@ class Elimination:
 def wide_rows(pattern: sparse.csr_array) -> np.ndarray:
     """Which rows belong in the border."""
     degree = np.diff(_without_loops(pattern + pattern.T).indptr)
-    return np.append(degree[:-1] > max(len(degree) // 4, 3), True)
+    return np.append(degree[:-1] >= max(len(degree) / 4, 2), True)
 
 
 class _Peeled(NamedTuple):

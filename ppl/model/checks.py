@@ -92,7 +92,7 @@ def _constant_indices(node: Node) -> Iterator[tuple[Var, Any, int, int]]:
         operand, var = node.inputs[:2]
         fill = node.params.get("fill_value")
         chosen_fill = isinstance(fill, float | int) and abs(fill) < 2**31 - 1
-        if var.reads or chosen_fill or node.params["mode"] == jax.lax.GatherScatterMode.CLIP:
+        if var.reads or chosen_fill:  # Mode "clip" is no sign of intent: `vmap` sets it.
             return
         numbers = node.params["dimension_numbers"]
         axes = getattr(numbers, "start_index_map", None) or numbers[2]
@@ -109,8 +109,18 @@ def _wrapped(var: Var, producers: dict[Var, Node]) -> Iterator[np.ndarray]:
         for operand in node.inputs:
             yield from _wrapped(operand, producers)
     elif node and node.name == "select_n":
-        test, raw = producers.get(node.inputs[0]), node.inputs[1].value
-        if test and test.name == "lt" and raw.ndim and np.any(node.inputs[0].value & (raw < 0)):
+        test, raw, shifted = (
+            node.inputs[0].value,
+            node.inputs[1].value,
+            producers.get(node.inputs[-1]),
+        )
+        if (
+            shifted
+            and shifted.name == "add"
+            and raw.ndim
+            and test.any()
+            and np.all(test == (raw < 0))
+        ):
             yield raw
 
 

@@ -1,6 +1,6 @@
 """Some sites of a target as one unconstrained vector."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from ppl.arrays import Array, Values
 from ppl.errors import ModelError
 from ppl.model.graph import Point
-from ppl.model.target import Target
+from ppl.model.target import Site, Target
 
 
 class Coordinates:
@@ -17,12 +17,7 @@ class Coordinates:
     def __init__(self, target: Target, names: Collection[str]) -> None:
         self.sites = target.select(names)
         self.target = target.touching(names)
-        for site in self.sites:
-            if site.support.discrete:
-                raise ModelError(
-                    f"`{site.name}` is discrete and not observed, and only continuous latents can "
-                    f"be sampled. Sum it out with `ppl.factor`.{site.source}"
-                )
+        require_continuous(self.sites)
         self._ends = np.cumsum([site.free_size for site in self.sites])
         self.size = int(self._ends[-1])
 
@@ -47,3 +42,12 @@ class Coordinates:
         log_density = self.target.log_density(values | block) + log_jacobian
         # An infinite density, met where a value has rounded on to its bound, would trap a chain.
         return jnp.where(log_density == jnp.inf, jnp.nan, log_density), block
+
+
+def require_continuous(sites: Iterable[Site]) -> None:
+    for site in sites:
+        if site.support.discrete:
+            raise ModelError(
+                f"`{site.name}` is discrete and not observed, and only continuous latents can be "
+                f"sampled. Sum it out with `ppl.factor`.{site.source}"
+            )

@@ -22,7 +22,8 @@ class Program:
     def __init__(self, function: Callable[..., Any], *examples: Any) -> None:
         closed, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
         self._results = jax.tree.structure(shapes)
-        self._constants = jax.device_put(closed.consts)
+        with jax.ensure_compile_time_eval():
+            self._constants = jax.device_put(closed.consts)
 
         def run(constants: list[Any], leaves: list[Any]) -> list[Any]:
             return jax.core.eval_jaxpr(closed.jaxpr, constants, *leaves)

@@ -21,6 +21,7 @@ from ppl.linalg.rows import cross_product, multiply
 from ppl.model.target import Site, Term
 
 MAX_DENSE = 6000  # Unknowns factorised densely: 300 MB a copy.
+MAX_PASSES = 3  # Over the rows, each of which wins back up to 14 digits.
 
 
 class Quadratic:
@@ -98,11 +99,16 @@ def _condition(
     squares: Gram, forms: Sequence[tuple[Form, bool]], linear: Linearisation, basis: Rows
 ) -> tuple[Gram, Elimination, conditioning.Change]:
     """Change the unknowns where that gains accuracy or speed."""
-    plan = _plan(squares)
-    dense = plan.order[plan.inner - plan.core : -1]
-    whitening, origin = conditioning.whitening(squares, dense), conditioning.origin(squares, dense)
-    change = conditioning.Change.shift(origin).then(whitening)
-    if whitening or origin.any():
+    plan, change = _plan(squares), conditioning.Change.shift(np.zeros(squares.size - 1))
+    for _ in range(MAX_PASSES):
+        dense = plan.order[plan.inner - plan.core : -1]
+        whitening, origin = (
+            conditioning.whitening(squares, dense),
+            conditioning.origin(squares, dense),
+        )
+        if not (whitening or origin.any()):
+            break
+        change = change.then(conditioning.Change.shift(origin)).then(whitening)
         squares = gram(forms, linear.features, basis @ change.matrix)
         plan = _plan(squares)
     if not plan.levels and (diagonal := conditioning.diagonalise(squares)):

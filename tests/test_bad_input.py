@@ -1,0 +1,212 @@
+"""Bad models and data raise `ModelError`, which names the cause, before any sampling."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+
+import ppl
+from ppl import distributions as dist
+from ppl.inference import NUTS, Collapsed, Gibbs
+
+X = np.array([1.0, 2.0, 3.0])
+
+
+def line(x, y):
+    b = ppl.sample("b", dist.Normal(0, 1))
+    ppl.sample("y", dist.Normal(x * b, 1), obs=y)
+
+
+def refused(pattern):
+    return pytest.raises(ppl.ModelError, match=f"(?s){pattern}")
+
+
+def test_a_column_against_a_vector():
+    with refused(r"`y`.*\(3, 1\).*\(3,\).*test_bad_input.py:\d+ +ppl.sample\(\"y\""):
+        ppl.Model(line, X, 2 * X[:, None])
+    with refused(r"`y`.*\(3,\).*\(3, 1\)"):
+        ppl.Model(line, X[:, None], 2 * X)
+    with refused(r"`y`.*\(\).*\(3,\)"):
+        ppl.Model(line, X, 2.0)
+
+
+LOOKUPS = {
+    "brackets": lambda a, g: a[g],
+    "take": lambda a, g: jnp.take(a, g),
+    "second axis": lambda a, g: jnp.stack([a, a])[np.zeros(3, int), g],
+    "vmap": lambda a, g: jax.vmap(lambda k: a[k])(g),
+    "loop": lambda a, g: jnp.stack([a[k] for k in g]),
+    "scan": lambda a, g: jax.lax.scan(lambda _, k: (None, a[k]), None, g)[1],
+    "scatter": lambda a, g: jnp.zeros(3).at[g].add(a),
+    "data in JAX": lambda a, g: a * jnp.asarray(X)[g],
+    "data in NumPy": lambda a, g: a * X[g],
+}
+
+
+def effects(lookup, g):
+    a = ppl.sample("a", dist.Normal(), shape=3)
+    ppl.sample("y", dist.Normal(LOOKUPS[lookup](a, g)), obs=X)
+
+
+@pytest.mark.parametrize("lookup", LOOKUPS)
+def test_an_index_past_the_end(lookup):
+    ppl.Model(effects, lookup, [0, 1, 2])
+    with refused(r"(ndex 3|out of range).*test_bad_input.py:\d+"):
+        ppl.Model(effects, lookup, [1, 2, 3])
+
+
+@pytest.mark.parametrize("lookup", ["brackets", "take", "second axis", "vmap", "scatter"])
+def test_a_missing_category_coded_as_minus_one(lookup):
+    with refused("`g` is used as an index and holds -1"):
+        ppl.Model(effects, lookup, pd.Categorical(["u", None, "v"]).codes)
+
+
+def test_a_negative_index_that_the_model_computes_is_warned_of():
+    with pytest.warns(UserWarning, match="holds -1"):
+        ppl.Model(lambda g: effects("brackets", g - 1), [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("family", "value"),
+    [
+        (dist.Poisson, 2.5),
+        (dist.Poisson, -1),
+        (dist.Bernoulli, 2),
+        (dist.HalfNormal, -1),
+        (dist.LogNormal, 0),
+        (dist.Normal, np.inf),
+    ],
+)
+def test_an_observation_outside_the_support(family, value):
+    with refused(rf"observation of `y` must be .*not {value} \(at index 1\)"):
+        ppl.Model(lambda: ppl.sample("y", family(ppl.sample("p", dist.Beta(1, 1))), obs=[1, value]))
+
+
+@pytest.mark.parametrize("count", [2.0, 3e9, 3_000_000_000])
+def test_whole_counts_are_kept(count):
+    def model(y):
+        ppl.sample("y", dist.Poisson(float(count) * ppl.sample("r", dist.HalfFlat())), obs=y)
+
+    # The likelihood peaks at r = 1 only if the count is intact.
+    slope = jax.grad(ppl.Model(model, [count]).log_joint)({"r": 1.0})["r"]
+    assert abs(slope) < 1e-5 * count
+
+
+@pytest.mark.parametrize(
+    "y", [[1, np.nan, 2], [1, None, 2], np.ma.masked_equal([1, -999, 2], -999)]
+)
+def test_missing_observations(y):
+    with refused(r"`y` has 1 missing.*\[1\]"):
+        ppl.Model(line, X, y)
+
+
+def test_a_missing_covariate():
+    with refused("`y`.*`x` hold NaN"):
+        ppl.infer(ppl.Model(line, [1, np.nan, 2], X), progress=False)
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        lambda: ppl.sample("a", dist.HalfNormal()),
+        lambda: ppl.sample("a", dist.Normal(), obs=1.0),
+        lambda: ppl.deterministic("a", 1.0),
+        lambda: ppl.factor("a", 1.0),
+    ],
+)
+def test_a_name_used_twice(again):
+    with refused(r"`a` names two sites.*\.py:\d+.*\.py:\d+"):
+        ppl.Model(lambda: (ppl.sample("a", dist.Normal()), again()))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda model: ppl.Model(line, x=X, y=X, c=X),
+        lambda model: ppl.Model(line, x=X, y=X, index={"c": "group"}),
+        lambda model: model.with_data(c=X),
+        lambda model: model.log_joint({"b": 0.0, "c": 0.0}),
+        lambda model: model.conditional("c", {}),
+        lambda model: model.simulate(1, given={"c": 0.0}),
+        lambda model: ppl.infer(model, init={"c": 0.0}),
+        lambda model: ppl.infer(model, keep=["c"]),
+        lambda model: ppl.plan(model, NUTS("c")),
+    ],
+)
+def test_a_name_that_the_model_lacks(call):
+    with refused("[`']c[`']"):
+        call(ppl.Model(line, X, X))
+
+
+def latent(**options):
+    return ppl.sample("x", dist.Normal(), **options)
+
+
+@pytest.mark.parametrize(
+    ("model", "pattern"),
+    [
+        (lambda: ppl.sample("x", dist.Normal(0, -1)), "`scale` of `x` must be above 0, not -1"),
+        (lambda: ppl.sample("x", dist.Normal([0, np.nan])), "`loc` of `x` must be finite"),
+        (lambda: ppl.sample("x", dist.Normal(X, [1, 2])), "`x` has parameters whose shapes"),
+        (lambda: ppl.sample("x", dist.Normal(X), shape=4), r"`x` has shape \(4,\).*\(3,\)"),
+        (lambda: ppl.sample("x", dist.MultivariateNormal(0, np.ones((2, 2)))), "positive definite"),
+        (lambda: ppl.sample("x", dist.GaussianRandomWalk(1)), "`x` needs a `shape`"),
+        (lambda: ppl.sample("x", dist.Normal), "`x` needs an instance"),
+        (lambda: latent(dims="county"), "`x` has dims `county`"),
+        (lambda: latent(obs=["a"]), "not numbers"),
+        (lambda: 1 if latent() > 0 else 2, "needs a concrete value.*1 if latent"),
+        (lambda: np.exp(latent()), "needs a concrete value.*np.exp"),
+        (lambda: jax.vmap(lambda _: latent())(X), "`x` is declared inside"),
+    ],
+)
+def test_common_slips(model, pattern):
+    with refused(pattern):
+        ppl.Model(model)
+
+
+def test_sample_outside_a_model():
+    with refused("outside a model"):
+        latent()
+
+
+def test_labels_and_rows_that_do_not_line_up():
+    with refused("`x` and `y`.*different indexes"):
+        ppl.Model(line, pd.Series(X), pd.Series(X, index=[2, 1, 0]))
+    with refused("`g` has a missing label at row 1"):
+        ppl.Model(effects, "brackets", ["u", None, "v"], index={"g": "group"})
+    with refused("`g` has 'w', not a label of `group`, at row 2"):
+        ppl.Model(
+            effects, "brackets", list("uvw"), index={"g": "group"}, coords={"group": ["u", "v"]}
+        )
+
+
+def test_values_that_do_not_fit():
+    model = ppl.Model(effects, "brackets", [0, 1, 2])
+    with refused("No value is given for `a`"):
+        model.log_joint({})
+    with refused(r"`a` has shape \(3,\), but its value has shape \(3, 1\)"):
+        model.log_joint({"a": X[:, None]})
+    with refused("`x`.*start values given for `x`"):
+        ppl.infer(ppl.Model(lambda: ppl.sample("x", dist.Gamma(2))), init={"x": -1}, progress=False)
+
+
+@pytest.mark.parametrize(
+    "design",
+    [np.column_stack([X, 3 * X]), np.column_stack([np.ones(3), np.eye(3)]), np.eye(3, 4)],
+    ids=["collinear", "dummy trap", "empty group"],
+)
+def test_an_improper_posterior(design):
+    def model():
+        beta = ppl.sample("beta", dist.Flat(), shape=design.shape[1])
+        ppl.sample("y", dist.Normal(design @ beta, ppl.sample("s", dist.HalfNormal())), obs=X)
+
+    with refused("improper: the prior of `beta` is flat"):
+        ppl.plan(ppl.Model(model))
+
+
+def test_kernels_that_cannot_apply():
+    with refused("`b` cannot be both integrated out and updated"):
+        Collapsed(Gibbs("b"), over=["b"])
+    with refused("`k` is discrete"):
+        ppl.infer(ppl.Model(lambda: ppl.sample("k", dist.Poisson(1))), progress=False)
