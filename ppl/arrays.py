@@ -26,7 +26,7 @@ def ranges(starts: Ints, counts: Ints) -> Ints:
 
 def distinct(keys: Ints) -> tuple[Ints, Ints]:
     """`np.unique(keys, return_inverse=True)`, without sorting where the keys lie close together."""
-    if len(keys) == 0 or keys.max() - keys.min() > 4 * len(keys):
+    if len(keys) == 0 or int(keys.max()) - int(keys.min()) > 4 * len(keys):
         return np.unique(keys, return_inverse=True)
     low = keys.min()
     present = np.bincount(keys - low) > 0

@@ -32,8 +32,8 @@ def dense_normal(model, block, values):
         def log_joint(x):
             return model.log_joint(values | dict(zip(block, unravel(x), strict=True)))
 
-        def expand(x):
-            return *jax.value_and_grad(log_joint)(x), jax.hessian(log_joint)(x)
+        def expand(x):  # In forward mode, which a masked NaN does not spoil.
+            return log_joint(x), jax.jacfwd(log_joint)(x), jax.jacfwd(jax.jacfwd(log_joint))(x)
 
         value, slope, hessian = map(np.asarray, jax.jit(expand)(flat))
     covariance = np.linalg.inv(-hessian)

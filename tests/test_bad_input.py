@@ -189,6 +189,8 @@ def test_values_that_do_not_fit():
         model.log_joint({"a": X[:, None]})
     with refused("`x`.*start values given for `x`"):
         ppl.infer(ppl.Model(lambda: ppl.sample("x", dist.Gamma(2))), init={"x": -1}, progress=False)
+    with refused("start values given for `x`: none may lie on a bound"):
+        ppl.infer(ppl.Model(lambda: ppl.sample("x", dist.HalfNormal())), init={"x": 0})
 
 
 @pytest.mark.parametrize(

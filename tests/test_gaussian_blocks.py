@@ -50,6 +50,13 @@ MEANS = {
         z.reshape(6, 4), 0, reverse=True
     ).ravel(),
     "cumsum of own scales": lambda a, b, z, s, c: jnp.cumsum(z * jnp.exp(c * T)),
+    "cumsum of faint steps": lambda a, b, z, s, c: jnp.cumsum(z * np.logspace(0, -10, N)),
+    "masked NaN": lambda a, b, z, s, c: jnp.where(
+        MASK, b * jnp.exp(c * np.where(MASK, T, np.nan)), z
+    ),
+    "dropped update": lambda a, b, z, s, c: jax.lax.scatter_add(
+        z, np.array([[21], [3]]), jnp.stack([a, a]), jax.lax.ScatterDimensionNumbers((1,), (), (0,))
+    ),
     "convolution": lambda a, b, z, s, c: jnp.convolve(z, W[:3], "same"),
     "solve": lambda a, b, z, s, c: jax.scipy.linalg.solve_triangular(np.tril(SPD), a, lower=True)[
         G
@@ -120,7 +127,7 @@ def assert_block_is_exact(model, block):
         marginal = target.integrate(block, conditional.log_normaliser, 0)
 
         def derived(values):
-            factor, _ = quadratic.factorise(quadratic.weights.inputs(Point(values)))
+            factor, *_ = quadratic.factorise(quadratic.weights.inputs(Point(values)))
             noise = np.eye(quadratic.size, quadratic.size + 1)
             draws = jax.vmap(lambda z: quadratic.values(factor, z), 1)(noise)
             return marginal.log_density(values), jnp.hstack([draws[name] for name in block])

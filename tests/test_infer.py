@@ -101,13 +101,13 @@ def test_a_stuck_site_is_reported_from_its_start_value():
 
 
 @pytest.mark.parametrize("collapsed", [False, True])
-def test_separate_modes_are_reported_or_both_found(collapsed):
+def test_separate_modes_are_reported(collapsed):
     def model():
         x = ppl.sample("x", dist.Cauchy(0, 3))
         shift = ppl.sample("shift", dist.Normal(0, 0.01)) if collapsed else 0
         ppl.sample("y", dist.Normal(x**2 + shift, 0.01), obs=25.0)
 
-    with pytest.warns(ppl.ConvergenceWarning, match="`x`.*chains disagree"):
+    with pytest.warns(ppl.ConvergenceWarning, match="`x`.*(chains disagree|separate peaks)"):
         result = fit(ppl.Model(model), chains=8)
     assert not result.converged
 
@@ -143,3 +143,28 @@ def test_a_fit_inside_a_64_bit_scope_gives_the_same_draws():
     with jax.enable_x64(True):
         inside = fit(draws=1000)
     np.testing.assert_array_equal(inside["a"], fit(draws=1000)["a"])
+
+
+def test_a_rugged_posterior_is_searched_and_reported():
+    t = np.linspace(0, 20, 100)
+    y = np.sin(9 * t) + 0.4 * np.sin(5 * t) + 0.3 * np.random.default_rng(0).normal(size=100)
+
+    def model():
+        frequency = ppl.sample("frequency", dist.Uniform(0, 10))
+        amplitude = ppl.sample("amplitude", dist.Normal(0, 1))
+        ppl.sample("y", dist.Normal(amplitude * jnp.sin(frequency * t), 0.3), obs=y)
+
+    for seed in (1, 2, 3):
+        with pytest.warns(ppl.ConvergenceWarning, match="`frequency` has several separate peaks"):
+            assert not fit(ppl.Model(model), draws=1000, seed=seed).converged
+
+
+def test_mass_beyond_floating_point_is_reported():
+    def model():
+        first = ppl.sample("first", dist.Normal(0, 5))
+        walk = ppl.sample("walk", dist.GaussianRandomWalk(1), shape=5)
+        noise = ppl.sample("noise", dist.Gamma(0.15, 1))
+        ppl.sample("y", dist.Normal(first + walk, noise), obs=[0.3, 1.1, 0.2, -0.5, 0.1])
+
+    with pytest.warns(ppl.ConvergenceWarning, match="limit of floating point"):
+        fit(ppl.Model(model), draws=5000)

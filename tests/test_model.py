@@ -169,9 +169,23 @@ def test_numpy_folding_agrees_with_jax(x64):
     def program():
         a, i = jnp.asarray(x), jnp.asarray(k)
         tests = [a < i, a <= i, a > i, a >= i, (i == 0) & (i != 2)]
-        floats = [jnp.exp(-a) * jnp.sqrt(abs(a)) / a**-3, jnp.log(a), a % 0.3, a.astype(int) - i]
+        floats = [
+            jnp.exp(-a) * jnp.sqrt(abs(a)) / a**-3,
+            jnp.log(a),
+            a % 0.3,
+            (a * 1e30).astype(int),
+        ]
         moves = [jnp.concatenate([a.T[::-1], a.reshape(3, 2)])[1::2], a[:1].squeeze(), a.sum(0)]
-        return [*tests, *floats, *moves, i // 2, i % 3, jax.lax.iota(int, 4), a + a[0]]
+        return [
+            *tests,
+            *floats,
+            *moves,
+            i // 2,
+            jax.lax.rem(i, i),
+            a - i,
+            jax.lax.iota(int, 4),
+            a + a[0],
+        ]
 
     folded, nodes = graph.trace(program)
     assert {node.name for node in nodes} >= folding.NUMPY_RULES.keys()

@@ -90,16 +90,17 @@ def test_a_generalised_model_goes_to_nuts():
 
 
 def test_a_learnt_proposal_that_fits_badly_gives_way_to_nuts():
-    def ring():
+    def banana():
         x = ppl.sample("x", dist.Flat(), shape=2)
-        ppl.sample("radius", dist.Normal(jnp.sqrt(jnp.sum(x**2)), 0.01), obs=1.0)
+        ppl.factor("shape", -(x[0] ** 2) / 2 - (x[1] - x[0] ** 2 / 2) ** 2 / (2 * 0.02**2))
         ppl.sample("echo", dist.Normal(x, 1))
 
-    model = ppl.Model(ring)
+    model = ppl.Model(banana)
     assert "Independence" in repr(ppl.plan(model))
-    fit = ppl.infer(model, draws=3000, seed=0, progress=False)
+    fit = ppl.infer(model, draws=5000, seed=0, progress=False)
     assert repr(fit.plan) == "Collapsed(NUTS('x'), over=['echo'])"
-    assert_moments(fit["x"], 0, 0.50015)
+    assert_moments(fit["x"][..., 0], 0, 1)
+    assert_moments(fit["echo"] - fit["x"], 0, 1)
 
 
 def test_a_block_beyond_floating_point_gives_way_to_nuts():

@@ -72,9 +72,9 @@ EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
 ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 
 
-def schools(centred):
+def schools(centred, prior):
     mu = ppl.sample("mu", dist.Normal(0, 5))
-    tau = ppl.sample("tau", dist.HalfCauchy(5))
+    tau = ppl.sample("tau", prior)
     if centred:
         theta = ppl.sample("theta", dist.Normal(mu, tau), shape=8)
     else:
@@ -83,18 +83,27 @@ def schools(centred):
 
 
 @pytest.mark.parametrize("centred", [True, False])
-def test_eight_schools(centred):
+@pytest.mark.parametrize(
+    ("prior", "exact"),
+    [
+        (dist.HalfCauchy(5), stats.halfcauchy(scale=5)),
+        (dist.Gamma(0.2, 0.1), stats.gamma(0.2, scale=10)),
+    ],
+    ids=["half-Cauchy", "piled up at zero"],
+)
+def test_eight_schools(centred, prior, exact):
     def log_density(tau):
         marginal = stats.multivariate_normal(np.zeros(8), 25 + np.diag(tau**2 + ERRORS**2))
-        return marginal.logpdf(EFFECTS) + stats.cauchy.logpdf(tau, scale=5) + np.log(tau)
+        return marginal.logpdf(EFFECTS) + exact.logpdf(tau) + np.log(tau)
 
-    taus = np.exp(np.arange(-12, 6, 0.02) + 0.01)
+    taus = np.exp(np.arange(-100, 6, 0.1) + 0.05)
     weights = quadrature(log_density, taus)
     priors = 25 + taus[:, None, None] ** 2 * np.eye(8)
     means = priors @ np.linalg.solve(priors + np.diag(ERRORS**2), EFFECTS[:, None])
-    draws = fit(ppl.Model(schools, centred), draws=25_000)
+    draws = fit(ppl.Model(schools, centred, prior), draws=25_000)
     assert repr(draws.plan).startswith("Collapsed(Independence('tau')")
     assert_expectation(draws["tau"], weights @ taus)
+    assert_expectation(np.log(draws["tau"]), weights @ np.log(taus))
     assert_expectation(draws["tau"] < np.exp(-4), weights @ (taus < np.exp(-4)))
     assert_expectation(draws["theta"], weights @ means[..., 0])
 
@@ -190,3 +199,21 @@ def test_a_start_is_found_in_a_narrow_distant_region():
     weights = quadrature(lambda top: -0.01 * top - 40 * np.log(top), grid)
     draws = fit(ppl.Model(model), RandomWalk("top"))
     assert_expectation(draws["top"], weights @ grid)
+
+
+def test_rows_are_read_where_sufficient_statistics_lose_their_digits():
+    def model():
+        c = ppl.sample("c", dist.Normal(np.log(1e6), 1))
+        ppl.sample("y", dist.Normal(ppl.deterministic("mean", jnp.exp(c)), 1), obs=1e6 + NOISE)
+
+    assert_moments(fit(ppl.Model(model))["mean"] - 1e6, NOISE.mean(), 1 / N)
+
+
+def test_empty_sites_and_empty_groups():
+    def model():
+        ppl.sample("nothing", dist.HalfNormal(), shape=0)
+        a = ppl.sample("a", dist.Normal(0, 1), shape=2)
+        ppl.sample("none", dist.Normal(a[:0], 1), obs=[])
+        ppl.sample("y", dist.Normal(a[0], 1), obs=1.0)
+
+    assert_moments(fit(ppl.Model(model))["a"], np.array([0.5, 0]), np.array([0.5, 1]))

@@ -46,9 +46,9 @@ class Change(NamedTuple):
         return Change(self.matrix @ other.matrix, self.log_determinant + other.log_determinant)
 
 
-def is_accurate(squares: Array, magnitude: Array) -> Array:
-    """Whether a sum of squares, left by cancelling terms this large, will do for a density."""
-    return np.finfo(squares.dtype).eps * magnitude < 0.01 + 1e-6 * squares
+def rounding_error(squares: Array, magnitude: Array) -> Array:
+    """The error in a sum of squares left by cancelling terms this large. Below 1, it will do."""
+    return np.finfo(squares.dtype).eps * magnitude / (0.01 + 1e-8 * abs(squares))
 
 
 def whitening(gram: Gram, dense: Ints) -> Change | None:
@@ -61,17 +61,26 @@ def whitening(gram: Gram, dense: Ints) -> Change | None:
 
 def origin(gram: Gram, dense: Ints) -> Floats:
     """A rough solution to measure the unknowns from, or zeros if the data lie near enough those."""
-    matrix, result = gram.typical, np.zeros(gram.size - 1)
-    free = np.setdiff1d(np.arange(len(result)), gram.rescaled)
-    scales, total = _scales(matrix.diagonal()[free]), matrix[-1, -1]
-    right = matrix[free][:, [-1]].toarray()[:, 0] / scales
-    if right.any():
-        # The ridge lets dense unknowns take what they and a set of groups could both explain.
-        ridge = np.where(np.isin(free, dense), 1e-14, 1e-9)
-        solution = _factorise(matrix[free][:, free], scales, ridge).solve(right)
-        if total > MAX_CANCELLATION * (total - right @ solution):
-            result[free] = -solution / scales
-    return result
+    matrix, every = gram.typical, np.arange(gram.size - 1)
+
+    def solve(free: Ints) -> tuple[Floats, float]:
+        result, scales = np.zeros(len(every)), _scales(matrix.diagonal()[free])
+        right = matrix[free][:, [-1]].toarray()[:, 0]
+        if right.any():
+            # The ridge lets dense unknowns take what they and a set of groups could both explain.
+            ridge = np.where(np.isin(free, dense), 1e-14, 1e-9)
+            result[free] = (
+                -_factorise(matrix[free][:, free], scales, ridge).solve(right / scales) / scales
+            )
+        return result, matrix[-1, -1] + right @ result[free]
+
+    movable = np.setdiff1d(every, gram.rescaled)
+    best, least = solve(movable)
+    if matrix[-1, -1] <= MAX_CANCELLATION * least:
+        return np.zeros(len(every))
+    # Effects that a latent scale shrinks are left at zero if possible, for when that scale is tiny.
+    partial, left = solve(np.setdiff1d(movable, gram.shrunk))
+    return partial if left <= MAX_CANCELLATION * max(least, 1e-12 * matrix[-1, -1]) else best
 
 
 def flat_direction(

@@ -8,6 +8,7 @@ operations on equal factors get one number. That is what lets a million rows wit
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -57,16 +58,17 @@ class _Run:
     start: int
     size: int
     depth: int = 0
-    source: Var | Floats | str = ""
+    source: Any = None  # A var, an array of constants, or the name of an operation.
     operands: tuple[Ints, ...] = ()
 
 
 class Factors:
     def __init__(self) -> None:
-        self._runs = [_Run(ONE, 1, source=np.ones(1))]
+        self._runs = [_Run(0, 0)]
         self._loaded: dict[Var, int] = {}
-        self._constants = {1.0: ONE}
+        self._constants = Numbering()  # By their bits, so that NaN has a number too.
         self._numberings: dict[str, Numbering] = defaultdict(Numbering)
+        self.constant(np.ones(1))
 
     def __len__(self) -> int:
         return self._runs[-1].start + self._runs[-1].size
@@ -78,13 +80,12 @@ class Factors:
         return self._loaded[var] + index
 
     def constant(self, values: Floats) -> Ints:
-        unique, inverse = np.unique(np.asarray(values, float), return_inverse=True)
-        if np.isnan(unique).any():
-            raise TooLargeError
-        if new := [value for value in unique.tolist() if value not in self._constants]:
-            self._constants.update(zip(new, range(len(self), len(self) + len(new)), strict=True))
-            self._runs.append(_Run(len(self), len(new), source=np.array(new)))
-        return np.array([self._constants[value] for value in unique.tolist()], int)[inverse]
+        numbers, high, low = self._constants(
+            *np.divmod(np.asarray(values, float).view(int), 2**32), len(self)
+        )
+        if len(high):
+            self._runs.append(_Run(len(self), len(high), source=(high << 32 | low).view(float)))
+        return numbers
 
     def apply(self, operation: str, left: Ints, right: Ints | None = None) -> Ints:
         arity, right = (1, np.zeros_like(left)) if right is None else (2, right)
@@ -117,7 +118,7 @@ class Factors:
         place = np.zeros(len(self), int)
         place[order] = range(len(order))
         loads = [(run.source, used) for run, used in steps.pop((0, "load"), [])]
-        constants = [run.source[used] for run, used in steps.pop((0, "constant"))]  # type: ignore[index]
+        constants = [run.source[used] for run, used in steps.pop((0, "constant"))]
         operations = [
             (
                 key[1],
@@ -127,7 +128,7 @@ class Factors:
         ]
         return FactorProgram(
             loads, np.concatenate(constants), operations, place[wanted], len(order)
-        )  # type: ignore[arg-type]
+        )
 
 
 @dataclass(frozen=True)

@@ -161,6 +161,10 @@ class Unknowns:
         """Each unknown in terms of those that are left. The last column is the offset."""
         kept = np.roll(np.setdiff1d(np.arange(self.count), self.defined), -1)
         basis = sparse.eye_array(self.count, format="csc")[:, kept].tocsr()
-        for rows, columns, weights in reversed(self._definitions):
-            basis = basis + sparse.csr_array((weights, (rows, columns)), (self.count,) * 2) @ basis
+        if not self._definitions:
+            return basis
+        rows, columns, weights = map(np.concatenate, zip(*self._definitions, strict=True))
+        defining, change = sparse.csr_array((weights, (rows, columns)), (self.count,) * 2), basis
+        while (change := defining @ change).nnz:  # Definitions have no cycles, so this ends.
+            basis = basis + change
         return basis

@@ -49,6 +49,8 @@ class Gram:
     faint, as they are beside data whose noise turns out to be small."""
     rescaled: Ints
     """Unknowns that meet the data under a factor that the data lack, as `z` in `y - tau * z`."""
+    shrunk: Ints
+    """Unknowns with a prior whose scale is latent."""
 
     def pattern(self) -> Rows:
         rows, columns = [self.upper.row], [self.upper.column]
@@ -62,47 +64,58 @@ class Gram:
 
 def gram(forms: Sequence[tuple[Form, bool]], features: Features, basis: Rows) -> Gram:
     """The sum of squares of forms, each marked if it holds data, in the unknowns of `basis`."""
-    size, rebased = basis.shape[1], Features(features.factors)
-    products, unreduced, rescaled, stored = [], [], [np.zeros(0, int)], 0
-    typical = sparse.csr_array((size, size))
+    total = _Sum(Features(features.factors), basis.shape[1])
+    rescaled, shrunk = np.zeros((2, total.size), bool)
     for form, observed in forms:
-        seen = [np.zeros(0, int)]
-        for chunk in form.chunks():
-            rows, used = compress(features.substitute(chunk, basis, rebased))
-            factor, unknown = rebased.factor[used], rebased.unknown[used]
-            seen.append(used)
-            faint = not observed and np.all(factor == ONE)
-            placed = _typical_features(factor, unknown, size) * (1e-3 if faint else 1)
-            if _resists_reduction(rows, factor, unknown):
-                unreduced.append(
-                    Entries(
-                        entry_rows(rows), unknown[rows.indices], factor[rows.indices], rows.data
-                    )
-                )
-                stored += rows.nnz
-                typical += _cross(rows @ placed)
-            else:
-                widths = np.diff(rows.indptr).astype(float)
-                if min(widths @ widths, len(used) ** 2) > 2 * MAX_ENTRIES:
-                    raise TooLargeError
-                square = _cross(rows)
-                typical += placed.T @ square @ placed
-                upper = sparse.triu(square, format="coo")
-                products.append((used[upper.row], used[upper.col], upper.data))
-                stored += upper.nnz
-            if stored > MAX_ENTRIES:
-                raise TooLargeError
-        if observed:
-            factor, unknown = (x[np.concatenate(seen)] for x in (rebased.factor, rebased.unknown))
-            offset_factors = factor[unknown == size - 1]
-            if len(offset_factors):
-                rescaled.append(unknown[~np.isin(factor, offset_factors)])
-    if not np.isfinite(typical.data).all():
+        chunks = (features.substitute(chunk, basis, total.features) for chunk in form.chunks())
+        used = np.concatenate([np.zeros(0, int), *(total.add(rows, observed) for rows in chunks)])
+        factor, unknown = total.features.factor[used], total.features.unknown[used]
+        if not observed:
+            shrunk[unknown[factor != ONE]] = True
+        elif len(data_factors := factor[unknown == total.size - 1]):
+            rescaled[unknown[~np.isin(factor, data_factors)]] = True
+    if not np.isfinite(total.typical.data).all():
         raise TooLargeError
-    upper = _by_unknown(products, rebased)
+    upper, typical = _by_unknown(total.products, total.features), sparse.csr_array(total.typical)
     return Gram(
-        size, upper, unreduced, sparse.csr_array(typical), np.unique(np.concatenate(rescaled))
+        total.size, upper, total.unreduced, typical, *map(np.flatnonzero, (rescaled, shrunk))
     )
+
+
+class _Sum:
+    def __init__(self, features: Features, size: int) -> None:
+        self.features, self.size = features, size
+        self.products: list[tuple[Ints, Ints, Floats]] = []
+        self.unreduced: list[Entries] = []
+        self.typical = sparse.csr_array((size, size))
+        self._stored = 0
+
+    def add(self, chunk: Rows, observed: bool) -> Ints:
+        """Add the squares of some rows, and return the features that they use."""
+        rows, used = compress(chunk)
+        factor, unknown = self.features.factor[used], self.features.unknown[used]
+        values = typical_values(factor) * (1 if observed or np.any(factor != ONE) else 1e-3)
+        placed = sparse.csr_array(
+            (values, unknown, np.arange(len(used) + 1)), (len(used), self.size)
+        )
+        if _resists_reduction(rows, factor, unknown):
+            self._reserve(rows.nnz)
+            at = rows.indices
+            self.unreduced.append(Entries(entry_rows(rows), unknown[at], factor[at], rows.data))
+            self.typical += _cross(rows @ placed)
+        else:
+            widths = np.diff(rows.indptr).astype(float)
+            self._reserve(min(widths @ widths, len(used) ** 2) / 2)
+            square = _cross(rows)
+            upper = sparse.triu(square, format="coo")
+            self.products.append((used[upper.row], used[upper.col], upper.data))
+            self.typical += placed.T @ square @ placed
+            self._stored += upper.nnz
+        return used
+
+    def _reserve(self, entries: float) -> None:
+        if self._stored + sum(len(rows.row) for rows in self.unreduced) + entries > MAX_ENTRIES:
+            raise TooLargeError
 
 
 def _resists_reduction(rows: Rows, factor: Ints, unknown: Ints) -> bool:
@@ -128,11 +141,6 @@ def _cross(rows: Rows) -> Rows:
 def typical_values(factor: Ints) -> Floats:
     """Arbitrary values stand for any: a matrix that is singular at them is singular at all."""
     return 1 + np.sin(factor.astype(float) ** 2) / 4
-
-
-def _typical_features(factor: Ints, unknown: Ints, size: int) -> Rows:
-    indptr = np.arange(len(factor) + 1)
-    return sparse.csr_array((typical_values(factor), unknown, indptr), (len(factor), size))
 
 
 def _by_unknown(products: list[tuple[Ints, Ints, Floats]], features: Features) -> Entries:

@@ -13,7 +13,7 @@ from ppl.analysis.forms import Features, Form, Rows, Unknowns, weight_rows
 from ppl.analysis.layout import REARRANGED, broadcast_index, offsets, other_axes, rearranged
 from ppl.analysis.running_sums import running_sum
 from ppl.analysis.scalars import Scalars, Scaled, split_positive
-from ppl.arrays import Ints
+from ppl.arrays import Array, Ints
 from ppl.model.graph import Node, Var
 
 MAX_TABULATED = 10_000_000
@@ -186,14 +186,16 @@ def _cumsum(context: Context, node: Node) -> list[Form]:
 
 def _scatter_add(context: Context, node: Node) -> list[Form]:
     base, indices, updates = node.inputs
-    # The transpose of adding at places is reading from them, which shows where each update goes.
+
+    def add(values: Array) -> Array:
+        return node.apply(np.zeros(base.shape), indices.value, values)[0]
+
+    # The transpose of adding at places is reading from them. A dropped update reads 0.
     with jax.enable_x64(True), jax.ensure_compile_time_eval():
-        add = lambda x: node.apply(np.zeros(base.shape), indices.value, x)[0]  # noqa: E731
-        numbers = np.arange(base.size, dtype=float).reshape(base.shape)
+        numbers = np.arange(1.0, base.size + 1).reshape(base.shape)
         places = np.ravel(jax.vjp(add, np.zeros(updates.shape))[1](numbers)[0]).astype(int)
-    weights = sparse.csr_array(
-        (np.ones(updates.size), (places, np.arange(updates.size))), (base.size, updates.size)
-    )
+    entries = np.ones(updates.size), (places, np.arange(updates.size))
+    weights = sparse.csr_array(entries, (base.size + 1, updates.size))[1:]
     forms = [context.form(base), context.form(updates)]
 
     def build(index: Ints) -> Rows:

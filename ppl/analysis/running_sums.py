@@ -11,6 +11,7 @@ from ppl.analysis.factors import TooLargeError
 from ppl.analysis.forms import MAX_STORED_ENTRIES, OFFSET, Features, Rows, Unknowns
 from ppl.arrays import Floats, Ints, entry_rows, ranges
 
+MAX_SPREAD = 1e3
 Triplets = tuple[Ints, Ints, Floats]
 
 
@@ -22,7 +23,9 @@ def running_sum(rows: Rows, lanes: Ints, features: Features, unknowns: Unknowns 
     rows.eliminate_zeros()
     place, feature, weight = entry_rows(rows), rows.indices.astype(int), rows.data
     parts = []
-    while unknowns and len(chosen := _innovations(place, feature, length, features, unknowns)):
+    while unknowns and len(
+        chosen := _innovations((place, feature, weight), length, features, unknowns)
+    ):
         parts.append(
             _rebase((place[chosen], feature[chosen], weight[chosen]), length, features, unknowns)
         )
@@ -33,17 +36,20 @@ def running_sum(rows: Rows, lanes: Ints, features: Features, unknowns: Unknowns 
     return sparse.csr_array((weight, (lanes.ravel()[place], feature)), shape)
 
 
-def _innovations(
-    place: Ints, feature: Ints, length: int, features: Features, unknowns: Unknowns
-) -> Ints:
+def _innovations(entries: Triplets, length: int, features: Features, unknowns: Unknowns) -> Ints:
     """Entries whose unknown is added once only, as *series*: by lane and factor, then in order."""
+    place, feature, weight = entries
     unknown, factor = features.unknown[feature], features.factor[feature]
     once = np.bincount(unknown)[unknown] == 1
     fresh = np.flatnonzero(once & (unknown != OFFSET) & ~np.isin(unknown, unknowns.defined))
     keys = np.column_stack([place // length, factor, place])[fresh]
     keys, first = np.unique(keys, axis=0, return_index=True)
     _, series, sizes = np.unique(keys[:, :2], axis=0, return_inverse=True, return_counts=True)
-    return fresh[first[sizes[series] > 1]]
+    # Dividing by a weight far below its neighbours' would make the differences ill-conditioned.
+    magnitude, largest = np.abs(weight[fresh[first]]), np.zeros(len(sizes))
+    np.maximum.at(largest, series, magnitude)
+    kept = magnitude * MAX_SPREAD >= largest[series]
+    return fresh[first[kept & (np.bincount(series, kept)[series] > 1)]]
 
 
 def _rebase(entries: Triplets, length: int, features: Features, unknowns: Unknowns) -> Triplets:

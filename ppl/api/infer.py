@@ -23,6 +23,7 @@ from ppl.keys import as_key, key_data
 from ppl.model.program import Program
 from ppl.model.target import Site
 from ppl.results.fit import Fit
+from ppl.results.summary import Labels
 
 ALWAYS_WATCHED = 20
 """Latents up to this size are diagnosed even if they are not kept: they often mix the slowest."""
@@ -84,10 +85,12 @@ def infer(
         target, seeds = model.target, np.random.SeedSequence(seed)
         kept, watched = _sites_to_record(model, keep)
         starts = _starts(model, init or {}, chains, seeds.spawn(1)[0], compiler)
+        doubts: list[str] = []
         for chosen in plans(target, kernel):
             transition = chosen.transition(target)
             with clock.during("warmup"):
                 running = Chains(transition, starts, watched, thin, seeds.spawn(1)[0], compiler)
+                doubts += [update.doubt for update in transition.updates if update.doubt]
                 bar.set_description("warm-up", refresh=False)
                 bar.reset(chunks := running.warmup_chunks(warmup))
                 if running.warm_up(chunks, bar.update):
@@ -114,7 +117,7 @@ def infer(
             ess, rhat = target_ess or stopping.LEAST_ESS, diagnosis.chance_rhat(chains)
 
     stats = running.stats()
-    if complaints := stopping.complaints(diagnosis, ess, rhat, stats):
+    if complaints := stopping.complaints(diagnosis, ess, rhat, stats) + doubts:
         warnings.warn("\n".join(complaints), ConvergenceWarning, stacklevel=2)
     labels = {site.name: _labels(model, site) for site in kept}
     clock.switch("diagnostics")
@@ -127,18 +130,16 @@ def _sites_to_record(
 ) -> tuple[list[Site], list[Site]]:
     """The sites to return, and those together with the others that the diagnostics watch."""
     recorded, latents = model.traced.recorded, model.target.sites
-    if not latents:
-        raise ModelError("The model has no latent site, so there is nothing to sample.")
     names = set(recorded if keep is None else [keep] if isinstance(keep, str) else keep)
-    if names - recorded.keys() or not names:
+    if unknown := names - recorded.keys():
         raise ModelError(
-            f"`keep` must name some of {quoted(recorded, most=20)}, not {sorted(names - recorded.keys())}."
+            f"`keep` names {quoted(sorted(unknown))}; the model has {quoted(recorded, 20)}."
         )
+    if keep is not None and not names:
+        raise ModelError("`keep` names no site.")
     small = {name for name, site in latents.items() if site.value.size <= ALWAYS_WATCHED}
-    return tuple(
-        [site for name, site in recorded.items() if name in wanted]
-        for wanted in (names, names | small)
-    )
+    watched = [site for name, site in recorded.items() if name in names | small]
+    return [site for site in watched if site.name in names], watched
 
 
 def _starts(
@@ -159,7 +160,7 @@ def _starts(
     return starts
 
 
-def _labels(model: Model, site: Site) -> list[Sequence[Any]]:
+def _labels(model: Model, site: Site) -> Labels:
     dims = site.dims or ("",) * len(site.shape)
     return [
         model.dataset.coords.get(dim, range(size))

@@ -80,7 +80,7 @@ class AR(_Structured):
         return self._filter(self._element_scale * jax.random.normal(key, shape))
 
     def moments(self) -> tuple[Array, Array]:
-        impulse = self._element_scale * jnp.eye(1, *self._known_event_shape())[0]
+        impulse = self._element_scale * jnp.eye(1, self._known_event_shape()[0])[0]
         response = self._filter(jnp.broadcast_to(impulse, self.shape))
         return 0.0, jnp.cumsum(response**2, axis=-1)
 

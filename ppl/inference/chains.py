@@ -35,12 +35,8 @@ class Chains:
         seed: np.random.SeedSequence,
         compiler: Compiler,
     ) -> None:
-        self.updates, self.count, self._recorded, self._thin = (
-            transition.updates,
-            len(starts),
-            recorded,
-            thin,
-        )
+        self.updates, self.count = transition.updates, len(starts)
+        self._recorded, self._thin = recorded, thin
         tunings = []
         for update in self.updates:
             starts, tuning = update.prepare(starts, compiler)
@@ -65,13 +61,13 @@ class Chains:
         self._transition = transition if thin == 1 else Sweep([(transition, thin)])
         keys = np.zeros((self._width, 2), np.uint32)
         self._program = compiler(self._chunk, keys, self._values[0], self._tunings[0], np.False_)
-        self._totals = np.zeros((len(self.updates), 4))
+        self._totals = np.zeros((len(self.updates), 5))
 
     def warmup_chunks(self, steps: int | None) -> int:
         if steps is not None:
             return math.ceil(steps / (self._steps * self._thin))
         wanted = max(update.warmup for update in self.updates)
-        return wanted and max(math.ceil(wanted / (self._steps * self._thin)), 4)
+        return max(math.ceil(wanted / (self._steps * self._thin)), min(wanted, 4))
 
     def warm_up(self, chunks: int, progress: Progress) -> bool:
         """Adapt, pooling the tuning between windows. Returns whether every update came out well."""
@@ -104,15 +100,15 @@ class Chains:
         def store(group: int, chunk: int, draws: Values, infos: tuple[Info, ...]) -> None:
             first, start = group * self._width, chunk * self._steps
             chains, steps = min(self._width, self.count - first), min(self._steps, count - start)
+            place = slice(first, first + chains), slice(start, start + steps)
             for name, value in draws.items():
-                result[name][first : first + chains, start : start + steps] = np.asarray(value)[
-                    :chains, :steps
-                ]
+                result[name][place] = np.asarray(value)[:chains, :steps]
             for total, info in zip(totals[group], infos, strict=True):
-                kept = [
-                    np.asarray(x)[:chains, : steps * x.shape[1] // self._steps] for x in info[:3]
+                length = steps * info.accepted.shape[1] // self._steps
+                flags = [
+                    0 if x is None else np.asarray(x)[:chains, :length].sum() for x in info[:4]
                 ]
-                total += [kept[0].size, *(x.sum() for x in kept)]
+                total += [chains * length, *flags]
             progress(chains * steps)
 
         self._run(math.ceil(count / self._steps), False, store)
@@ -123,12 +119,13 @@ class Chains:
         """What happened in each update, over the kept draws."""
         stats: dict[str, dict[str, float]] = {}
         for number, update in enumerate(self.updates, 1):
-            steps, accepted, diverged, nan = self._totals[number - 1].tolist()
+            steps, accepted, diverged, nan, strained = self._totals[number - 1].tolist()
             stats[f"{update.label} #{number}" if update.label in stats else update.label] = {
                 "steps": int(steps),
                 "acceptance_rate": accepted / steps,
                 "divergences": int(diverged),
                 "nan_proposals": int(nan),
+                "near_precision_limit": int(strained),
             }
         return stats
 

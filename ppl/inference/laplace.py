@@ -2,37 +2,68 @@
 
 import itertools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from ppl.arrays import Floats
 
-MAX_CLIMBS = 8
 MAX_ITERATIONS = 60
 PROBE = 0.25  # Of finite differences, in standard deviations.
+SEPARATE = 5  # Standard deviations between peaks that count as two.
+NEGLIGIBLE = 15  # Nats of mass below the best peak.
+RUGGED = 4  # With this many peaks found, more have probably been missed.
 Density = Callable[[Floats], float]
 
 
-def laplace(log_density: Density, starts: Floats) -> tuple[Floats, Floats]:
-    """A mode for each start, and the Cholesky factor of a covariance that spans them all."""
+class Approximation(NamedTuple):
+    centres: Floats  # One for each start, shared among the peaks that matter.
+    root: Floats  # The Cholesky factor of a covariance that spans them.
+    multimodal: bool
+
+
+class _Peak(NamedTuple):
+    place: Floats
+    root: Floats
+    log_mass: float
+
+    def near(self, other: "_Peak") -> bool:
+        gap = self.place - other.place
+        return min(np.linalg.norm(np.linalg.solve(p.root, gap)) for p in (self, other)) < SEPARATE
+
+
+def laplace(log_density: Density, starts: Floats) -> Approximation:
+    """Climb from the starts and from further afield, and from many more if they end apart."""
 
     def energy(x: Floats) -> float:
         value = log_density(x)
         return -value if np.isfinite(value) else np.inf
 
+    size, rng = starts.shape[1], np.random.default_rng(0)
+
+    def scattered(count: int) -> Floats:
+        return np.resize(starts, (count, size)) + rng.normal(0, 1.5, (count, size))
+
+    peaks: list[_Peak] = []
     with np.errstate(all="ignore"):
-        climbs = [_descend(energy, start) for start in starts[:MAX_CLIMBS]]
-        modes, roots, energies = map(np.array, zip(*climbs, strict=True))
-        # A chain on a local peak of negligible mass would only waste the proposal on it.
-        log_mass = np.linalg.slogdet(roots)[1] - energies
-    best = int(np.argmax(log_mass))
-    modes[log_mass < log_mass[best] - 25] = modes[best]
-    spread = np.vstack([roots[best].T, (modes - modes.mean(0)) / len(modes) ** 0.5])
+        for origins in ([*starts[:4], *scattered(8 // size)], scattered(64 // size)):
+            for peak in filter(None, (_climb(energy, origin) for origin in origins)):
+                peaks += [] if any(peak.near(other) for other in peaks) else [peak]
+            if len(peaks) == 1:
+                break
+    if not peaks:
+        return Approximation(starts, np.eye(size), False)
+    best = max(peaks, key=lambda peak: peak.log_mass)
+    places = np.array([peak.place for peak in peaks if peak.log_mass > best.log_mass - NEGLIGIBLE])
+    spread = np.vstack([best.root.T, (places - places.mean(0)) / len(places) ** 0.5])
     upper = np.linalg.qr(spread, mode="r")
-    return np.resize(modes, starts.shape), upper.T * np.sign(np.diag(upper))
+    root = upper.T * np.sign(np.diag(upper))
+    return Approximation(
+        np.resize(places, starts.shape), root, len(places) > 1 or len(peaks) >= RUGGED
+    )
 
 
-def _descend(energy: Density, x: Floats) -> tuple[Floats, Floats, float]:
+def _climb(energy: Density, x: Floats) -> _Peak | None:
     """Newton's method, in coordinates that each step whitens anew so that differences stay apt."""
     root, value = 0.1 * np.eye(len(x)), energy(x)
     for _ in range(MAX_ITERATIONS if np.isfinite(value) else 0):
@@ -41,14 +72,14 @@ def _descend(energy: Density, x: Floats) -> tuple[Floats, Floats, float]:
             root = root / 4
             continue
         values, vectors = np.linalg.eigh(curvature / PROBE**2)
-        # Far from the mode curvature says little about width, so the scales change gradually.
+        # Far from a peak, curvature says little about width, so the scales change gradually.
         stretch = np.clip(np.abs(values), 1e-2, 1e2) ** -0.5
         step = -root @ vectors @ (vectors.T @ slope / PROBE / np.maximum(np.abs(values), 1e-2))
         root, before = root @ vectors * stretch, value
         x, value = _line_search(energy, x, value, step)
-        if before - value < 0.05 and np.all(np.abs(np.log(stretch)) < 0.5):
-            break
-    return x, root, value
+        if before - value < 0.05 and np.all((values > 0.25) & (values < 4)):
+            return _Peak(x, root, np.linalg.slogdet(root)[1] - value)
+    return None
 
 
 def _differences(energy: Density, x: Floats, value: float, probes: Floats) -> tuple[Floats, Floats]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from ppl.errors import NotConjugateError
+from ppl.errors import ModelError, NotConjugateError
 from ppl.inference.conditionals import derive, gaussian_block
 from ppl.inference.kernels.base import Kernel, check_kernel_type
 from ppl.inference.kernels.collapsed import Collapsed
@@ -20,12 +20,15 @@ CHEAP, AFFORDABLE = 10, 1000
 
 def plans(target: Target, kernel: Kernel | None = None) -> Iterator[Kernel]:
     """Kernels for every site, best first. Each is for when warm-up shows the one before to fail."""
+    movable = [name for name, site in target.sites.items() if site.free_size]
+    if not movable:
+        raise ModelError("The model has no latent site, so there is nothing to sample.")
     if kernel is None:
-        yield from _choices(target, list(target.sites))
+        yield from _choices(target, movable)
         return
     check_kernel_type(kernel)
     target.select(kernel.sites)
-    if left := [name for name in target.sites if name not in kernel.sites]:
+    if left := [name for name in movable if name not in kernel.sites]:
         yield from (Cycle(kernel, choice) for choice in _choices(target, left))
     else:
         yield kernel

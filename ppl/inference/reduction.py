@@ -40,7 +40,7 @@ def _reduce(term: Term, sites: list[Site]) -> Term:
     free = [site for site in sites if not (site.support.discrete or site.name in constant.reads)]
     try:
         with np.errstate(all="ignore"):
-            reduced = _Statistics(residual, constant, affine_subset([residual], free))
+            reduced = _Statistics(term, residual, constant, affine_subset([residual], free))
     except TooLargeError:
         return term
     return (
@@ -51,13 +51,13 @@ def _reduce(term: Term, sites: list[Site]) -> Term:
 class _Statistics:
     """A Gaussian term as a quadratic in the sites that enter it affinely, whatever their priors."""
 
-    def __init__(self, residual: Var, constant: Var, sites: Sequence[Site]) -> None:
+    def __init__(self, term: Term, residual: Var, constant: Var, sites: Sequence[Site]) -> None:
         linear = Linearisation([residual, constant], sites, rebase=False)
         forms, basis = [(linear.form(residual), True)], linear.unknowns.basis()
         squares = gram(forms, linear.features, basis)
         if squares.unreduced:
             raise TooLargeError
-        self._sites = sites
+        self._term, self._sites = term, sites
         self._origin = conditioning.origin(
             squares, np.flatnonzero(wide_rows(squares.pattern())[:-1])
         )
@@ -83,5 +83,18 @@ class _Statistics:
         left = take(weights, self._weight) * take(unknowns, self._unknown)
         squares = jnp.sum(left * multiply(self._matrix, unknowns))
         magnitude = jnp.sum(jnp.abs(left) * multiply(abs(self._matrix), jnp.abs(unknowns)))
-        accurate = conditioning.is_accurate(*jax.lax.stop_gradient((squares, magnitude)))
-        return jnp.where(accurate, multiply(self._weights.total, weights)[0] - squares / 2, jnp.nan)
+        error = conditioning.rounding_error(*jax.lax.stop_gradient((squares, magnitude)))
+        reduced = multiply(self._weights.total, weights)[0] - squares / 2
+        # Where the statistics have lost too many digits, the rows are still there to be read.
+        values = {name: point.values[name] for name in sorted(self._term.reads)}
+        from_rows = jax.checkpoint(lambda values: self._term.log_density(Point(values)))
+        return jax.lax.cond(_in_any_chain(error > 0.01), from_rows, lambda _: reduced, values)
+
+
+@jax.custom_batching.custom_vmap
+def _in_any_chain(flag: Array) -> Array:
+    """Under `vmap`, one flag for the whole batch, so that a `cond` on it runs one branch."""
+    return flag
+
+
+_in_any_chain.def_vmap(lambda size, batched, flag: (_in_any_chain(jnp.any(flag)), False))

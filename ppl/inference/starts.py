@@ -8,7 +8,7 @@ from ppl.arrays import Array, Values
 from ppl.errors import ModelError, quoted
 from ppl.model.coordinates import require_continuous
 from ppl.model.graph import Point
-from ppl.model.target import Target
+from ppl.model.target import Target, Term
 
 ATTEMPTS = 300
 
@@ -34,7 +34,7 @@ def find_start(key: Array, target: Target, given: Values) -> tuple[Values, Array
             offset = radius * noise[end - site.free_size : end].reshape(site.free_shape)
             value, _ = point.evaluate(site.support).constrain(offset)
             point.values[site.name] = value + (point[site.location] if site.location else 0)
-        terms = jnp.array([term.log_density(point) for term in target.terms], float)
+        terms = jnp.array([_judge(term, target, given, point) for term in target.terms], float)
         # The attempt with the fewest bad terms is the one that shows what is really wrong.
         better = (count == 0) | (jnp.isfinite(terms).sum() > jnp.isfinite(best).sum())
         return count + 1, *jax.tree.map(
@@ -49,6 +49,14 @@ def find_start(key: Array, target: Target, given: Values) -> tuple[Values, Array
     return jax.lax.while_loop(searching, attempt, start)[1:]
 
 
+def _judge(term: Term, target: Target, given: Values, point: Point) -> Array:
+    """A term's log density, or NaN if its site was given on a bound, from which no step leads."""
+    if term.name not in given or (site := target.sites[term.name]).support.discrete:
+        return term.log_density(point)
+    free = point.evaluate(site.support).unconstrain(point[site.value])
+    return jnp.where(jnp.isfinite(free).all(), term.log_density(point), jnp.nan)
+
+
 def check_start(
     target: Target, terms: np.ndarray, given: Values, arrays: dict[str, np.ndarray]
 ) -> None:
@@ -58,7 +66,7 @@ def check_start(
             continue
         spoilt = [n for n, x in arrays.items() if x.dtype.kind == "f" and not np.isfinite(x).all()]
         if fixed := sorted(term.reads & given.keys()):
-            hint = f"Check the start values given for {quoted(fixed)}."
+            hint = f"Check the start values given for {quoted(fixed)}: none may lie on a bound."
         elif spoilt:
             hint = f"The data in {quoted(spoilt)} hold NaN or infinite values."
         else:

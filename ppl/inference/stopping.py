@@ -13,7 +13,24 @@ DEFAULT_ESS = 1000
 LEAST_ESS = 400  # Below this, R-hat and Monte Carlo errors are themselves unreliable.
 MAX_GROWTH = 50
 MAX_BYTES = 4 * 2**30
-MAX_DIVERGENT_SHARE = 0.002
+_EVENTS = {
+    "divergences": (
+        0.002,
+        "diverged in {} of {} steps, so part of the posterior may be missed. Try writing group "
+        "effects as `scale * z`, tighter priors, or a prior whose support states any hard limit.",
+    ),
+    "nan_proposals": (
+        MAX_NAN_SHARE,
+        "met a density that was NaN, or beyond floating-point accuracy, in {} of {} steps. Check "
+        "for invalid parameters, such as a negative scale, and for data of extreme size.",
+    ),
+    "near_precision_limit": (
+        0.002,
+        "came close to the limit of floating point in {} of {} steps, so the posterior beyond it "
+        "is missed. A scale may be piling up at zero: give it a prior with less mass there.",
+    ),
+}
+"""For each count in a kernel's statistics: the share of steps that is too many, and the message."""
 Draws = dict[str, np.ndarray]
 
 
@@ -69,16 +86,7 @@ def complaints(
             f"R-hat {worst:.3f} (wanted {rhat:.3f}). {advice}"
         )
     for label, figures in stats.items():
-        if figures["divergences"] > MAX_DIVERGENT_SHARE * figures["steps"]:
-            found.append(
-                f"{label} diverged in {figures['divergences']} of {figures['steps']} steps, so part "
-                "of the posterior may be missed. Try writing group effects as `scale * z`, tighter "
-                "priors, or a prior whose support states any hard limit."
-            )
-        elif figures["nan_proposals"] > MAX_NAN_SHARE * figures["steps"]:
-            found.append(
-                f"{label} rejected {figures['nan_proposals']} of {figures['steps']} proposals because "
-                "the density was NaN or beyond floating-point accuracy there. Check for invalid "
-                "parameters, such as a negative scale, and for data of extreme size."
-            )
+        for event, (share, message) in _EVENTS.items():
+            if figures[event] > share * figures["steps"]:
+                found.append(f"{label} {message.format(figures[event], figures['steps'])}")
     return found

@@ -18,12 +18,13 @@ MAX_NAN_SHARE = 0.02
 
 
 class Info(NamedTuple):
-    """What happened at each step. The last two are only for tuning."""
+    """What happened at each step."""
 
     accepted: Array
     diverged: Array
     nan: Array
-    position: Array = None
+    strained: Array = None  # Whether the step came close to the limit of floating point.
+    position: Array = None  # For tuning, as is the gradient.
     gradient: Array = None
 
 
@@ -63,6 +64,8 @@ class Update(Transition):
     """In steps. Pooled tuning happens only between runs."""
     uneven: bool = False
     """Whether the work of a step varies, so that chains in lockstep would wait for each other."""
+    doubt: str = ""
+    """A reason not to trust the fit, which `prepare` came across."""
 
     @property
     def updates(self) -> Sequence["Update"]:  # type: ignore[override]

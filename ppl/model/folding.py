@@ -1,4 +1,7 @@
-"""NumPy versions of the primitives that models most often apply to constants."""
+"""NumPy versions of the primitives that models most often apply to constants.
+
+Each has one result. A rule returns None for a case that it leaves to JAX.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -32,10 +35,15 @@ def _select_n(which: Any, *cases: Any) -> Any:
     return np.select([which == k for k in range(1, len(cases))], cases[1:], cases[0])
 
 
-def _divide(x: Any, y: Any, **_: Any) -> Any:
-    if np.issubdtype(x.dtype, np.integer):
-        return (x - np.fmod(x, y)) // y  # XLA rounds towards zero.
-    return x / y
+def _on_floats(function: Callable[..., Any]) -> Callable[..., Any]:
+    """XLA has its own rules for dividing integers."""
+    return lambda x, y, **_: function(x, y) if x.dtype.kind == "f" else None
+
+
+def _convert(x: Any, *, new_dtype: Any, **_: Any) -> Any:
+    """XLA saturates a float that an integer cannot hold."""
+    exact = x.dtype.kind != "f" or np.dtype(new_dtype).kind == "f"
+    return x.astype(new_dtype, copy=False) if exact else None
 
 
 NUMPY_RULES: dict[str, Callable[..., Any]] = {
@@ -44,8 +52,8 @@ NUMPY_RULES: dict[str, Callable[..., Any]] = {
     "and": _plain(np.bitwise_and),
     "broadcast_in_dim": _broadcast_in_dim,
     "concatenate": lambda *xs, dimension, **_: np.concatenate(xs, dimension),
-    "convert_element_type": lambda x, *, new_dtype, **_: x.astype(new_dtype, copy=False),
-    "div": _divide,
+    "convert_element_type": _convert,
+    "div": _on_floats(np.divide),
     "eq": _plain(np.equal),
     "exp": _plain(np.exp),
     "ge": _plain(np.greater_equal),
@@ -59,7 +67,7 @@ NUMPY_RULES: dict[str, Callable[..., Any]] = {
     "ne": _plain(np.not_equal),
     "neg": _plain(np.negative),
     "reduce_sum": lambda x, *, axes, **_: np.sum(x, tuple(axes)),
-    "rem": _plain(np.fmod),
+    "rem": _on_floats(np.fmod),
     "reshape": _reshape,
     "rev": lambda x, *, dimensions, **_: np.flip(x, dimensions),
     "select_n": _plain(_select_n),

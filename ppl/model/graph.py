@@ -87,7 +87,8 @@ class Node:
         if self.name in NUMPY_RULES:
             with np.errstate(all="ignore"):
                 result = NUMPY_RULES[self.name](*args, **self.params)
-            return result if self.primitive.multiple_results else [result]
+            if result is not None:
+                return [result]
         with jax.ensure_compile_time_eval():
             return self.apply(*args)
 

@@ -98,7 +98,8 @@ class Target:
 
     def isolates(self, names: Collection[str]) -> bool:
         """Whether the conditional of these sites is the same whatever the others are."""
-        return all(term.reads <= set(names) for term in self.touching(names).terms)
+        fixed = {name for name, site in self.sites.items() if not site.free_size}
+        return all(term.reads <= fixed.union(names) for term in self.touching(names).terms)
 
     def integrate(
         self, names: Collection[str], log_integral: Callable[[Point], Array], cost: float

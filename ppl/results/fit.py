@@ -26,7 +26,8 @@ class Fit(Mapping[str, np.ndarray]):
     plan: Any
     """The kernel as run."""
     stats: dict[str, dict[str, float]]
-    """For each kernel: its `steps`, `acceptance_rate`, `divergences` and `nan_proposals`."""
+    """For each kernel: its `steps` and `acceptance_rate`, and how many steps had `divergences`,
+    `nan_proposals`, or were `near_precision_limit`."""
     timings: dict[str, float]
     """Wall seconds of `plan`, `compile`, `warmup`, `sample` and `diagnostics`."""
 

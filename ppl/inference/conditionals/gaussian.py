@@ -8,10 +8,10 @@ import numpy as np
 
 from ppl.analysis.affine import Obstacle, affine_subset, obstacles
 from ppl.analysis.factors import TooLargeError
-from ppl.arrays import Array, Values, to_host
+from ppl.arrays import Array, Values, is_traced, to_host
 from ppl.distributions import Distribution, LinearNormal, MultivariateNormal, Normal, supports
 from ppl.distributions.base import HALF_LOG_TWO_PI
-from ppl.errors import NotConjugateError, quoted
+from ppl.errors import ModelError, NotConjugateError, quoted
 from ppl.inference.conditionals.quadratic import Quadratic
 from ppl.linalg.rows import batch_last
 from ppl.model.graph import Point, Var
@@ -46,24 +46,22 @@ class GaussianConditional:
         quadratic = self._quadratic
 
         def integral(inputs: Array) -> Array:
-            factor, peak = quadratic.factorise(inputs)
-            return peak - jnp.sum(jnp.log(factor.pivots), axis=0) / 2
+            factor, peak, error = quadratic.factorise(inputs)
+            return jnp.where(error < 1, peak - jnp.sum(jnp.log(factor.pivots), axis=0) / 2, jnp.nan)
 
         constant = quadratic.size * HALF_LOG_TWO_PI + quadratic.log_jacobian
         return batch_last(integral)(quadratic.weights.inputs(point)) + float(constant)
 
-    def draw(self, key: Array, values: Values, path: Values, steps: int) -> Values:
-        def draw_one(noise: Array, moved: Values) -> Values:
-            factor, peak = self._factorise(self._quadratic.weights.inputs(Point(values | moved)))
+    def draw(self, key: Array, values: Values, path: Values, steps: int) -> tuple[Values, Array]:
+        def draw_one(noise: Array, moved: Values) -> tuple[Values, Array]:
+            factor, _, error = self._factorise(
+                self._quadratic.weights.inputs(Point(values | moved))
+            )
             flat = self._values(factor, noise)
-            return {
-                site.name: jnp.where(jnp.isnan(peak), jnp.nan, flat[site.name].reshape(site.shape))
-                for site in self._sites
-            }
+            return {site.name: flat[site.name].reshape(site.shape) for site in self._sites}, error
 
-        return jax.vmap(draw_one, (1, 0))(
-            jax.random.normal(key, (self._quadratic.size, steps)), path
-        )
+        noise = jax.random.normal(key, (self._quadratic.size, steps))
+        return jax.vmap(draw_one, (1, 0))(noise, path)
 
     def distribution(self, name: str, point: Point) -> Distribution:
         quadratic, site = self._quadratic, next(s for s in self._sites if s.name == name)
@@ -71,13 +69,18 @@ class GaussianConditional:
         independent = not quadratic.coupled and rows.nnz == len(set(rows.indices)) == rows.shape[0]
         noise = np.ones((quadratic.size, 1)) if independent else np.eye(quadratic.size)
 
-        def parameters(values: Values) -> tuple[Array, Array]:
-            factor, peak = quadratic.factorise(quadratic.weights.inputs(Point(values)))
+        def parameters(values: Values) -> tuple[Array, Array, Array]:
+            factor, _, error = quadratic.factorise(quadratic.weights.inputs(Point(values)))
             mean = quadratic.values(factor, np.zeros(quadratic.size))[name]
             spread = jax.vmap(lambda z: quadratic.values(factor, z, 0.0)[name], 1, 1)(noise)
-            return jnp.where(jnp.isnan(peak), jnp.nan, mean).reshape(site.shape), spread
+            return jnp.where(error < 1, mean, jnp.nan).reshape(site.shape), spread, error
 
-        mean, spread = to_host(jax.jit(parameters)(point.values))
+        mean, spread, error = to_host(jax.jit(parameters)(point.values))
+        if not is_traced(error) and not error < 1:
+            raise ModelError(
+                f"The conditional of `{name}` cannot be computed at these values: a scale is "
+                f"invalid, or too extreme for floating point.{site.source}"
+            )
         if independent or site.value.size == 1 == site.free_size:
             return Normal(mean, (spread**2).sum(-1).reshape(site.shape) ** 0.5)
         if len(site.shape) == 1 and isinstance(site.support, supports.Real):

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from ppl.analysis import conditioning
 from ppl.analysis.affine import Linearisation
+from ppl.analysis.deviations import as_deviations
 from ppl.analysis.factors import TooLargeError
 from ppl.analysis.forms import Form, Rows
 from ppl.analysis.gram import Entries, Gram, gram
@@ -28,9 +29,9 @@ class Quadratic:
     """`sum(terms) = constant - [w, 1]' M [w, 1] / 2`, where each site is its `basis @ [w, 1]`."""
 
     def __init__(self, terms: Sequence[Term], sites: Sequence[Site]) -> None:
-        parts = [(*term.gaussian, term.observed) for term in terms if term.gaussian]
-        linear = Linearisation([var for part in parts for var in part[:2]], sites)
-        forms = [(linear.form(residual), observed) for residual, _, observed in parts]
+        parts = [term.gaussian for term in terms if term.gaussian]
+        linear = Linearisation([var for part in parts for var in part], sites)
+        forms = [(_residual(term, linear), term.observed) for term in terms]
         basis = linear.unknowns.basis()
         squares = gram(forms, linear.features, basis)
         # A proper prior's term bears its site's name. A flat one reads nothing, so is not here.
@@ -44,7 +45,7 @@ class Quadratic:
         basis = (basis @ change.matrix)[:, plan.order]
         self.basis = {name: basis[elements] for name, elements in linear.elements.items()}
 
-        constants = [linear.form(constant).whole() for _, constant, _ in parts]
+        constants = [linear.form(constant).whole() for _, constant in parts]
         weights = Weights(linear.features, constants, [squares.upper, *squares.unreduced])
         self.weights, self._constant = weights.program, weights.total
         slots = plan.slots(squares.upper.row, squares.upper.column)
@@ -53,11 +54,8 @@ class Quadratic:
         self.cost = plan.cost + self._assembly.nnz + self.weights.size + basis.nnz / 4
         self.cost += sum(rows.cost for rows in self._unreduced)
 
-    def factorise(self, inputs: Array) -> tuple[cholesky.Factor, Array]:
-        """The factor of `M` at `self.weights.inputs(point)`, and the terms' greatest value.
-
-        That value is NaN if rounding may have spoilt either: a spurious peak would trap a chain.
-        """
+    def factorise(self, inputs: Array) -> tuple[cholesky.Factor, Array, Array]:
+        """At `self.weights.inputs(point)`: the factor of `M`, the terms' peak, and their error."""
         weights = self.weights(inputs)
         slots = multiply(self._assembly, weights)
         slots = sum((rows.slots(weights) for rows in self._unreduced), slots)
@@ -67,7 +65,8 @@ class Quadratic:
         growth = cholesky.diagonal(self.plan, slots) * (1 / factor.pivots + factor.solution**2)
         magnitude = corner + jnp.sum(jnp.where(factor.pivots > 0, growth, jnp.inf), axis=0)
         peak = multiply(self._constant, weights)[0] - factor.minimum / 2
-        return factor, jnp.where(conditioning.is_accurate(factor.minimum, magnitude), peak, jnp.nan)
+        error = conditioning.rounding_error(factor.minimum, magnitude)
+        return factor, peak, jnp.where(jnp.isfinite(peak), error, jnp.nan)
 
     def values(self, factor: cholesky.Factor, noise: Array, origin: float = 1.0) -> Values:
         """Each site, flattened, at standard normal `noise`; with `origin` 0, less its mean."""
@@ -93,6 +92,12 @@ class _DenseRows:
         batch = weights.shape[1:]
         rows = multiply(self._fill, weights).reshape(*self._shape, *batch)
         return multiply(self._place, cross_product(rows, rows).reshape(-1, *batch))
+
+
+def _residual(term: Term, linear: Linearisation) -> Form:
+    assert term.gaussian
+    form, own = linear.form(term.gaussian[0]), linear.elements.get(term.name)
+    return form if own is None else as_deviations(form, own, linear.features, linear.unknowns)
 
 
 def _condition(

@@ -6,9 +6,9 @@ import jax
 
 from ppl.arrays import Array, Values
 from ppl.errors import ModelError, quoted
-from ppl.inference.conditionals import Conditional, derive
+from ppl.inference.conditionals import derive
 from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites
-from ppl.inference.kernels.gibbs import redraw
+from ppl.inference.kernels.gibbs import ExactDraw, Gibbs
 from ppl.inference.transition import Run, Transition, Tuning
 from ppl.model.target import Target
 
@@ -30,7 +30,8 @@ class Collapsed(Kernel):
     def transition(self, target: Target) -> Transition:
         conditional = derive(target, self.over)
         marginal = target.integrate(self.over, conditional.log_normaliser, conditional.cost)
-        return _Collapsed(self.kernel.transition(marginal), conditional, self.over)
+        redraw = ExactDraw(repr(Gibbs(*self.over)), conditional, memoryless=True)
+        return _Collapsed(self.kernel.transition(marginal), redraw, self.over)
 
     def lines(self) -> list[Line]:
         inner = [line._replace(sites=f"  {line.sites}") for line in self.kernel.lines()]
@@ -41,16 +42,16 @@ class Collapsed(Kernel):
 
 
 class _Collapsed(Transition):
-    def __init__(self, inner: Transition, conditional: Conditional, over: Sequence[str]) -> None:
-        self.inner, self.conditional, self.over = inner, conditional, over
-        self.updates, self.bulk = inner.updates, inner.bulk
-        self.cost = inner.cost + conditional.cost
+    def __init__(self, inner: Transition, redraw: ExactDraw, over: Sequence[str]) -> None:
+        self.inner, self.redraw, self.over = inner, redraw, over
+        self.updates, self.bulk = [*inner.updates, redraw], inner.bulk
+        self.cost = inner.cost + redraw.cost
 
     def advance(
         self, key: Array, values: Values, tunings: tuple[Tuning, ...], steps: int, adapting: Array
     ) -> Run:
         inner_key, draw_key = jax.random.split(key)
         others = {name: value for name, value in values.items() if name not in self.over}
-        run = self.inner.advance(inner_key, others, tunings, steps, adapting)
-        drawn, _ = redraw(self.conditional, draw_key, values, run.path, steps)
-        return run._replace(path=run.path | drawn)
+        run = self.inner.advance(inner_key, others, tunings[:-1], steps, adapting)
+        drawn, info = self.redraw.along(draw_key, values, run.path, steps)
+        return Run(run.path | drawn, run.tunings + tunings[-1:], (*run.infos, info))

@@ -13,33 +13,29 @@ from ppl.model.target import Target
 class Gibbs(Kernel):
     """One exact joint draw of the sites given all others. Raises `NotConjugateError` if none."""
 
-    def transition(self, target: Target) -> Update:
-        return _Gibbs(repr(self), derive(target, self.sites), target.isolates(self.sites))
+    def transition(self, target: Target) -> "ExactDraw":
+        return ExactDraw(repr(self), derive(target, self.sites), target.isolates(self.sites))
 
 
-class _Gibbs(Update):
+class ExactDraw(Update):
     bulk = True
 
-    def __init__(self, label: str, conditional: Conditional, isolated: bool) -> None:
+    def __init__(self, label: str, conditional: Conditional, memoryless: bool) -> None:
+        """It is `memoryless` if no other update depends on what it drew."""
         self.label, self.conditional, self.cost = label, conditional, conditional.cost
-        if isolated:
-            self.warmup, self.longest_run = 0, 1000
+        if memoryless:
+            self.warmup, self.longest_run = 1, 1000
 
     def move(
         self, key: Array, values: Values, tuning: Tuning, steps: int, adapting: Array
     ) -> tuple[Values, Tuning, Info]:
-        path, failed = redraw(self.conditional, key, values, {}, steps)
-        return path, tuning, Info(~failed, jnp.zeros(steps, bool), failed)
+        path, info = self.along(key, values, {}, steps)
+        return path, tuning, info
 
-
-def redraw(
-    conditional: Conditional, key: Array, values: Values, path: Values, steps: int
-) -> tuple[Values, Array]:
-    """A draw for each step of the other sites' `path`, and whether it could not be computed.
-
-    The block then stays put. That depends on the other sites alone, so it keeps the posterior.
-    """
-    drawn = conditional.draw(key, values, path, steps)
-    failed = jnp.isnan(jnp.hstack([x.reshape(steps, -1)[:, :1] for x in drawn.values()])).any(1)
-    keep = jax.vmap(jnp.where, (0, None, 0))
-    return {name: keep(failed, values[name], x) for name, x in drawn.items()}, failed
+    def along(self, key: Array, values: Values, path: Values, steps: int) -> tuple[Values, Info]:
+        """A draw for each step of the other sites' `path`."""
+        drawn, error = self.conditional.draw(key, values, path, steps)
+        # Staying put where no draw can be computed depends on the others alone, so it is valid.
+        failed, keep = ~(error < 1), jax.vmap(jnp.where, (0, None, 0))
+        info = Info(~failed, jnp.zeros(steps, bool), failed, strained=error > 0.01)
+        return {name: keep(failed, values[name], x) for name, x in drawn.items()}, info

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppl.arrays import Array, Values, to_host
+from ppl.errors import quoted
 from ppl.inference.diagnostics import rough_ess
 from ppl.inference.kernels.base import Kernel
 from ppl.inference.kernels.stride import Stride
@@ -56,10 +57,15 @@ class _Independence(Update):
             return *coordinates.evaluate(position, values), coordinates.pack(values)
 
         zeros = np.zeros(coordinates.size)
-        blocks = [{site.name: start[site.name] for site in coordinates.sites} for start in starts]
+        blocks = [{name: start[name] for name in coordinates.target.sites} for start in starts]
         program = compiler(evaluate, zeros, blocks[0])
         origins = np.array([program(zeros, block)[2] for block in blocks])
-        modes, root = laplace(lambda x: float(program(x, blocks[0])[0]), origins)
+        modes, root, multimodal = laplace(lambda x: float(program(x, blocks[0])[0]), origins)
+        if multimodal:
+            self.doubt = (
+                f"The posterior of {quoted(site.name for site in coordinates.sites)} has several separate peaks, so the draws may "
+                "miss some or weigh them wrongly. Constrain the priors to the one that you mean."
+            )
         moved = [to_host(program(mode, blocks[0])[1]) for mode in modes]
         return [a | b for a, b in zip(starts, moved, strict=True)], _normal_proposals(modes, root)
 
@@ -90,7 +96,10 @@ class _Independence(Update):
         _, held = jax.lax.scan(accept, (first, log_weight[first]), offers)
         path = {name: x.at[0].set(values[name])[held] for name, x in blocks.items()}
         info = Info(
-            held == numbers, jnp.zeros(steps, bool), jnp.isnan(log_density[2:]), points.T[held]
+            held == numbers,
+            jnp.zeros(steps, bool),
+            jnp.isnan(log_density[2:]),
+            position=points.T[held],
         )
         return path, (warped, stride.adapt(log_ratio, adapting)), info
 

@@ -65,7 +65,11 @@ class _NUTS(Update):
             ends = info.trajectory_leftmost_state, info.trajectory_rightmost_state
             nan = jnp.isnan(ends[0].logdensity) | jnp.isnan(ends[1].logdensity)
             seen = Info(
-                info.acceptance_rate, info.is_divergent, nan, state.position, state.logdensity_grad
+                info.acceptance_rate,
+                info.is_divergent,
+                nan,
+                position=state.position,
+                gradient=state.logdensity_grad,
             )
             return (state, sizes), seen
 

@@ -49,7 +49,7 @@ class _RandomWalk(Update):
         noise = jax.random.normal(key, (steps, coordinates.size + 2))
         # Half the squared length of two normals is exponential, as `-log(uniform)` is.
         thresholds = -jnp.sum(noise[:, -2:] ** 2, axis=1) / 2
-        shapes = tuning.shape(noise[:, :-2]) if tuning else noise[:, :-2] * self.scale
+        shapes = tuning.shape(noise[:, :-2]) if tuning else noise[:, :-2] * (self.scale or 1)
 
         def step(state: Array, inputs: Array) -> tuple[Array, Array]:
             (here, stride), (shape, threshold) = state, inputs
@@ -58,7 +58,7 @@ class _RandomWalk(Update):
             log_ratio = there[1] - here[1]
             accepted = threshold < log_ratio  # NaN rejects.
             here = jax.tree.map(lambda new, old: jnp.where(accepted, new, old), there, here)
-            info = Info(accepted, False, jnp.isnan(there[1]), here[0] if stride else None)
+            info = Info(accepted, False, jnp.isnan(there[1]), position=here[0] if stride else None)
             return (here, stride and stride.adapt(log_ratio, adapting)), (here[2], info)
 
         position = coordinates.pack(values)
