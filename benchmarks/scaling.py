@@ -1,6 +1,6 @@
 """Fit a 50-column regression at several numbers of rows, each in a fresh process.
 
-    python scaling.py [ROWS ...]
+python scaling.py [ROWS ...]
 """
 
 import resource
@@ -13,7 +13,6 @@ COLUMNS, DRAWS = 50, 25_000
 
 def measure(rows: int) -> None:
     import numpy as np
-
     import ppl
     from ppl import distributions as dist
 

@@ -263,7 +263,7 @@ def test_every_term_that_reads_a_site_counts(reason):
 )
 def test_other_priors_are_declined(prior):
     model = ppl.Model(lambda: ppl.sample("y", dist.Normal(ppl.sample("x", prior)), obs=1.0))
-    with pytest.raises(ppl.NotConjugateError, match="`x`.*prior"):
+    with pytest.raises(ppl.NotConjugateError, match=r"`x`.*prior"):
         model.conditional("x", {})
 
 

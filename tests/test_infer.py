@@ -168,3 +168,13 @@ def test_mass_beyond_floating_point_is_reported():
 
     with pytest.warns(ppl.ConvergenceWarning, match="limit of floating point"):
         fit(ppl.Model(model), draws=5000)
+
+
+def test_data_buried_in_a_jitted_helper_are_never_stale():
+    def model(x):
+        total = jax.jit(lambda b: jnp.sum(b * x))
+        b = ppl.sample("b", dist.Flat())
+        ppl.factor("f", jax.lax.scan(lambda b, _: (b, total(b)), b, length=1)[1])
+
+    for value in (1.0, 2.0):
+        assert ppl.Model(model, np.full(1000, value)).log_joint({"b": 1.0}) == 1000 * value

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from exact import assert_expectation, assert_moments
+from scipy import sparse
 
 import ppl
 from ppl import distributions as dist
@@ -49,7 +50,7 @@ def series(y, spelling):
 def test_the_plan_prints_a_line_for_each_block():
     assert str(ppl.plan(ppl.Model(grouped, *data(80)))).splitlines() == [
         "sites         method        reason",
-        "mu, a, b      Collapsed     jointly normal, 42 unknowns: integrated out, then drawn exactly",
+        "mu, a, b      Collapsed     jointly normal, 42 unknowns: integrated out, then drawn",
         "  tau, sigma  Independence  3 unknowns left: proposals learnt in warm-up",
     ]
 
@@ -90,16 +91,16 @@ def test_a_generalised_model_goes_to_nuts():
 
 
 def test_a_learnt_proposal_that_fits_badly_gives_way_to_nuts():
-    def banana():
-        x = ppl.sample("x", dist.Flat(), shape=2)
-        ppl.factor("shape", -(x[0] ** 2) / 2 - (x[1] - x[0] ** 2 / 2) ** 2 / (2 * 0.02**2))
+    def bananas():
+        x = ppl.sample("x", dist.Flat(), shape=(2, 6))
+        ppl.factor("shape", -(x[0] ** 2) / 2 - (x[1] - x[0] ** 2 / 2) ** 2 / (2 * 0.15**2))
         ppl.sample("echo", dist.Normal(x, 1))
 
-    model = ppl.Model(banana)
+    model = ppl.Model(bananas)
     assert "Independence" in repr(ppl.plan(model))
     fit = ppl.infer(model, draws=5000, seed=0, progress=False)
     assert repr(fit.plan) == "Collapsed(NUTS('x'), over=['echo'])"
-    assert_moments(fit["x"][..., 0], 0, 1)
+    assert_moments(fit["x"][:, :, 0], 0, 1)
     assert_moments(fit["echo"] - fit["x"], 0, 1)
 
 
@@ -114,3 +115,23 @@ def test_a_block_beyond_floating_point_gives_way_to_nuts():
     fit = ppl.infer(ppl.Model(model), seed=0, progress=False)
     assert_moments(fit["level"] - 1e9, np.mean(y - 1e9), 1 / 600)
     assert_expectation(fit["b"], np.mean(x * (y - 1e9)))
+
+
+def test_large_crossed_factors_are_split_and_give_the_same_answer():
+    rng = np.random.default_rng(0)
+    g, h = rng.integers(900, size=(2, 12_000))
+    y = rng.normal(size=900)[g] + rng.normal(size=900)[h] + rng.normal(size=12_000)
+
+    def crossed():
+        mu = ppl.sample("mu", dist.Normal(0, 5))
+        a, b = (ppl.sample(name, dist.Normal(0, 1), shape=900) for name in "ab")
+        ppl.sample("y", dist.Normal(mu + a[g] + b[h], 1), obs=y)
+
+    fit = ppl.infer(ppl.Model(crossed), draws=1000, seed=0, progress=False)
+    design = sparse.hstack(
+        [np.ones((12_000, 1)), *(sparse.eye_array(900).tocsr()[k] for k in (g, h))]
+    )
+    covariance = np.linalg.inv((design.T @ design).toarray() + np.diag([1 / 25] + [1] * 1800))
+    draws, some = np.dstack([fit["mu"], fit["a"], fit["b"]]), slice(0, None, 200)
+    assert repr(fit.plan) == "Cycle(Gibbs('mu', 'a'), Gibbs('mu', 'b'))"
+    assert_moments(draws[..., some], (covariance @ (design.T @ y))[some], np.diag(covariance)[some])

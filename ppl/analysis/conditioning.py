@@ -120,7 +120,7 @@ def diagonalise(gram: Gram) -> tuple[Entries, Change] | None:
     traces = [np.trace(part) for part in parts]
     if min(traces) <= 0:
         return None
-    whitener, _ = _whiten(sum(part / trace for part, trace in zip(parts, traces, strict=True)))
+    whitener, _ = _whiten(np.tensordot(1 / np.array(traces), parts, 1))
     vectors = whitener @ np.linalg.eigh(whitener.T @ parts[0] @ whitener)[1]
     entries, every = [upper[upper.row == size]], np.arange(size)
     for weight, part in zip(weights, parts, strict=True):

@@ -77,7 +77,7 @@ class Model:
             return to_host(self._log_joint(values))
 
     def conditional(self, name: str, values: Values) -> Distribution:
-        """The distribution of a site given the others. Raises `NotConjugateError` if none is derived."""
+        """A site's distribution given the others, or a `NotConjugateError` that says why not."""
         with _precision_for(values):
             conditional = derive(self.target, [name])
             needed = frozenset().union(*(term.reads for term in self.target.touching([name]).terms))

@@ -32,13 +32,13 @@ class Diagnosis:
         return sorted(names, key=self.ess.__getitem__)
 
     def chance_rhat(self, chains: int) -> float:
-        """The R-hat that the worst of this many well-mixed elements passes once in a hundred fits."""
+        """The R-hat that the worst of so many well-mixed elements passes once in 200 fits."""
         spread = special.chdtri(2 * chains - 1, 0.005 / max(self.elements, 1))
         return max(MAX_RHAT, float(np.sqrt(1 + spread / max(self.least_ess, 100 * chains))))
 
 
 def diagnose(draws: Mapping[str, np.ndarray], may_be_constant: Collection[str]) -> Diagnosis:
-    """Elements of `may_be_constant` sites are exempt if they never change. Others are then stuck."""
+    """An element that never changes is stuck, unless its site `may_be_constant`."""
     from arviz_stats.base import array_stats
 
     flat = {name: x.reshape(*x.shape[:2], -1) for name, x in draws.items() if x.size}

@@ -9,7 +9,7 @@ import numpy as np
 from ppl.arrays import Floats
 
 MAX_ITERATIONS = 60
-PROBE = 0.25  # Of finite differences, in standard deviations.
+PROBE = 0.05  # Of finite differences, in standard deviations.
 SEPARATE = 5  # Standard deviations between peaks that count as two.
 NEGLIGIBLE = 15  # Nats of mass below the best peak.
 RUGGED = 4  # With this many peaks found, more have probably been missed.
@@ -29,7 +29,7 @@ class _Peak(NamedTuple):
 
     def near(self, other: "_Peak") -> bool:
         gap = self.place - other.place
-        return min(np.linalg.norm(np.linalg.solve(p.root, gap)) for p in (self, other)) < SEPARATE
+        return any(np.linalg.norm(np.linalg.solve(p.root, gap)) < SEPARATE for p in (self, other))
 
 
 def laplace(log_density: Density, starts: Floats) -> Approximation:
@@ -65,7 +65,8 @@ def laplace(log_density: Density, starts: Floats) -> Approximation:
 
 def _climb(energy: Density, x: Floats) -> _Peak | None:
     """Newton's method, in coordinates that each step whitens anew so that differences stay apt."""
-    root, value = 0.1 * np.eye(len(x)), energy(x)
+    root: Floats = 0.1 * np.eye(len(x))
+    value = energy(x)
     for _ in range(MAX_ITERATIONS if np.isfinite(value) else 0):
         slope, curvature = _differences(energy, x, value, PROBE * root)
         if not np.isfinite(curvature).all():
@@ -77,9 +78,16 @@ def _climb(energy: Density, x: Floats) -> _Peak | None:
         step = -root @ vectors @ (vectors.T @ slope / PROBE / np.maximum(np.abs(values), 1e-2))
         root, before = root @ vectors * stretch, value
         x, value = _line_search(energy, x, value, step)
-        if before - value < 0.05 and np.all((values > 0.25) & (values < 4)):
+        if before - value < 1e-4 and np.all((values > 0.25) & (values < 4)):
+            root = _widen(energy, x, value, _widen(energy, x, value, root))
             return _Peak(x, root, np.linalg.slogdet(root)[1] - value)
     return None
+
+
+def _widen(energy: Density, x: Floats, value: float, root: Floats) -> Floats:
+    """Rescale each axis by the fall a whole step away, which a kink or a flat top cannot fool."""
+    rise = np.array([energy(x + axis) + energy(x - axis) - 2 * value for axis in root.T])
+    return root * np.clip(rise, 1e-2, 1e2) ** -0.5
 
 
 def _differences(energy: Density, x: Floats, value: float, probes: Floats) -> tuple[Floats, Floats]:

@@ -1,8 +1,9 @@
 """Choosing kernels from what can be proved about a target."""
 
+import math
 from collections.abc import Collection, Iterator
 
-from ppl.errors import ModelError, NotConjugateError
+from ppl.errors import ModelError, NotConjugateError, plural
 from ppl.inference.conditionals import derive, gaussian_block
 from ppl.inference.kernels.base import Kernel, check_kernel_type
 from ppl.inference.kernels.collapsed import Collapsed
@@ -14,8 +15,12 @@ from ppl.model.target import Target
 
 FEW = 20
 """The most unknowns for which a learnt proposal is tried."""
-CHEAP, AFFORDABLE = 10, 1000
+LARGE = 100
+"""The size from which a site gets a block of its own when a block is split."""
+COSTLY, AFFORDABLE = 10, 1000
 """In evaluations of the joint: what a block may cost at each gradient, and at each draw."""
+SPLIT_GAIN = 10
+"""How many times cheaper a split must be, to make up for mixing more slowly."""
 
 
 def plans(target: Target, kernel: Kernel | None = None) -> Iterator[Kernel]:
@@ -38,35 +43,65 @@ def _choices(target: Target, names: list[str]) -> Iterator[Kernel]:
     block = gaussian_block(target, names)
     rest = [name for name in names if name not in block]
     explains_data = any(term.observed for term in target.touching(block).terms)
-    if (not explains_data and _size(target, block) < _size(target, rest)) or not block:
+    if not block or (not explains_data and _size(target, block) < _size(target, rest)):
         yield NUTS(*names).because("no normal block that is worth integrating out")
         return
-    try:
-        conditional = derive(target, block)
-    except NotConjugateError:
-        conditional = None
-    joint = target.cost + 1000
-    if conditional is None or conditional.cost > AFFORDABLE * joint:
-        yield NUTS(*names).because("the normal block is too costly to factorise")
-        return
-    if not rest:
-        yield Gibbs(*block).because(f"{conditional.description}: drawn exactly")
+    cost, parts = _relative_cost(target, block), _split(target, block)
+    if (
+        cost > COSTLY
+        and (split_cost := sum(_relative_cost(target, p) for p in parts)) < cost / SPLIT_GAIN
+    ):
+        cost, choices = split_cost, [_alternate(target, parts, rest)]
+    elif rest:
+        choices = _collapse(target, block, rest, cost)
     else:
-        size, why = (
-            _size(target, rest),
-            f"{conditional.description}: integrated out, then drawn exactly",
-        )
-        count = f"{size:,} unknown{'s' * (size != 1)} left"
-        if size <= FEW:
-            learnt = Independence(*rest).because(f"{count}: proposals learnt in warm-up")
-            yield Collapsed(learnt, over=block).because(why)
-            count = "no learnt proposal fitted in warm-up"
-        general = NUTS(*rest).because(count)
-        if size <= FEW or conditional.cost <= CHEAP * joint:
-            yield Collapsed(general, over=block).because(why)
-        else:
-            yield Cycle(Gibbs(*block).because(f"{conditional.description}: drawn exactly"), general)
-    yield NUTS(*names).because("the normal block could not be computed accurately in warm-up")
+        choices = [_alternate(target, [block], rest)]
+    if cost > AFFORDABLE:
+        yield NUTS(*names).because("the normal block is too costly to factorise")
+    else:
+        yield from choices
+        yield NUTS(*names).because("the normal block could not be computed accurately in warm-up")
+
+
+def _collapse(target: Target, block: list[str], rest: list[str], cost: float) -> list[Kernel]:
+    why = f"{derive(target, block).description}: integrated out, then drawn"
+    left = _describe_rest(target, rest)
+    if _size(target, rest) <= FEW:
+        learnt = Independence(*rest).because(f"{left}: proposals learnt in warm-up")
+        general = NUTS(*rest).because(f"{left}: no learnt proposal fitted in warm-up")
+        return [Collapsed(kernel, over=block).because(why) for kernel in (learnt, general)]
+    if cost <= COSTLY:
+        return [Collapsed(NUTS(*rest).because(left), over=block).because(why)]
+    return [_alternate(target, [block], rest)]
+
+
+def _alternate(target: Target, blocks: list[list[str]], rest: list[str]) -> Kernel:
+    kernels: list[Kernel] = [
+        Gibbs(*block).because(f"{derive(target, block).description}: drawn exactly")
+        for block in blocks
+    ]
+    kernels += [NUTS(*rest).because(_describe_rest(target, rest))] if rest else []
+    return Cycle(*kernels) if len(kernels) > 1 else kernels[0]
+
+
+def _split(target: Target, block: list[str]) -> list[list[str]]:
+    """A block for each large site. Each also has the small ones, which it may trade off with."""
+    large = [name for name in block if target.sites[name].free_size > LARGE]
+    return [[name for name in block if name == one or name not in large] for one in large] or [
+        block
+    ]
+
+
+def _relative_cost(target: Target, block: list[str]) -> float:
+    """In evaluations of the joint density."""
+    try:
+        return derive(target, block).cost / (target.cost + 1000)
+    except NotConjugateError:  # It is normal, so it was too large.
+        return math.inf
+
+
+def _describe_rest(target: Target, rest: list[str]) -> str:
+    return f"{plural(_size(target, rest), 'unknown')} left"
 
 
 def _size(target: Target, names: Collection[str]) -> int:

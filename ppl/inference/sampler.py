@@ -19,7 +19,7 @@ class State(NamedTuple):
 
 
 class Sampler:
-    """Pure functions for one chain, in the caller's precision: `jit`, `vmap` and `scan` all work."""
+    """Pure functions for one chain, in the caller's precision: `jit`, `vmap` and `scan` work."""
 
     def __init__(self, target: Callable[[], Target], bind: Callable[[Target], Transition]) -> None:
         self._target, self._bind = target, cache(bind)

@@ -60,7 +60,7 @@ def _judge(term: Term, target: Target, given: Values, point: Point) -> Array:
 def check_start(
     target: Target, terms: np.ndarray, given: Values, arrays: dict[str, np.ndarray]
 ) -> None:
-    """Raise the error for a search that failed. `arrays` are the data, in case they are the cause."""
+    """Raise the error for a failed search. `arrays` are the data, which may be the cause."""
     for term, value in zip(target.terms, terms, strict=True):
         if np.isfinite(value):
             continue

@@ -37,7 +37,7 @@ Draws = dict[str, np.ndarray]
 def sample_until_converged(
     draw: Callable[[int], Draws], diagnose: Callable[[Draws], Diagnosis], chains: int, ess: float
 ) -> tuple[Draws, Diagnosis]:
-    """Grow a run geometrically until it converges, its budget is spent, or growing stops helping."""
+    """Grow a run geometrically until it converges, spends its budget, or stops improving."""
     length = max(math.ceil(2.5 * ess / chains), 100)
     draws = draw(length)
     size = sum(x.nbytes for x in draws.values()) / length

@@ -81,7 +81,7 @@ def _index_fault(node: Node, values: Values) -> str | None:
 
 
 def _constant_indices(node: Node) -> Iterator[tuple[Var, Any, int, int]]:
-    """For each indexed axis: the index var, its values, the axis's size and the last valid start."""
+    """For each indexed axis: the index var, its values, the size and the last valid start."""
     if node.name in ("dynamic_slice", "dynamic_update_slice"):
         shape = node.inputs[0].shape
         window = node.params.get("slice_sizes") or node.inputs[1].shape

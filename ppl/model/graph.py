@@ -6,9 +6,9 @@ and functions with custom derivatives stay as single nodes, so evaluation keeps 
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -70,12 +70,11 @@ class Node:
 
     def nested(self) -> set[str]:
         """The names of the primitives inside a control-flow node."""
-        pending, names = list(core.jaxprs_in_params(self.params)), set()
-        while pending:
-            for equation in pending.pop().eqns:
-                names.add(equation.primitive.name)
-                pending.extend(core.jaxprs_in_params(equation.params))
-        return names
+        return {
+            equation.primitive.name
+            for inner in nested_jaxprs(self.params)
+            for equation in inner.eqns
+        }
 
     def apply(self, *args: Array) -> list[Array]:
         with self.context.manager:
@@ -144,6 +143,35 @@ def _constant(value: Any, aval: Any, borrowed: bool = False) -> Var:
         # copy of whatever the user could still change.
         value = value.copy() if borrowed and value.flags.writeable else value.view()
     return Var(aval.shape, aval.dtype, value=value)
+
+
+def nested_jaxprs(params: dict[str, Any]) -> Iterator[Any]:
+    """The jaxprs among an equation's parameters, and all those inside them."""
+    for value in params.values():
+        for inner in value if isinstance(value, tuple | list) else [value]:
+            if isinstance(inner, core.Jaxpr | core.ClosedJaxpr):
+                yield inner
+                for equation in inner.eqns:
+                    yield from nested_jaxprs(equation.params)
+
+
+def hoist(function: Callable[..., Any], *examples: Any) -> "Hoisted":
+    """Trace a function, so that the arrays which it closes over can be passed as arguments."""
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
+
+    def run(constants: list[Any], leaves: list[Any]) -> list[Any]:
+        return jax.core.eval_jaxpr(closed.jaxpr, constants, *leaves)
+
+    nested = [inner for equation in closed.eqns for inner in nested_jaxprs(equation.params)]
+    buried = [const for inner in nested for const in getattr(inner, "consts", ())]
+    return Hoisted(run, list(closed.consts), buried, jax.tree.structure(shapes))
+
+
+class Hoisted(NamedTuple):
+    run: Callable[[list[Any], list[Any]], list[Any]]  # Of the constants and the arguments' leaves.
+    constants: list[Any]
+    buried: list[Any]  # Constants of inner calls, which stay where they are.
+    results: Any  # The structure of the function's result.
 
 
 def ancestors(outputs: Iterable[Var], stop: Callable[[Var], bool] = lambda _: False) -> list[Node]:

@@ -1,11 +1,14 @@
 """Compiling a function so that the arrays it closes over are arguments, not constants."""
 
 import hashlib
+import pickle
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
 import jax
+
+from ppl.model.graph import hoist
 
 KEPT_EXECUTABLES = 32
 OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}  # Compiles faster, runs no slower.
@@ -20,21 +23,17 @@ class Program:
     """
 
     def __init__(self, function: Callable[..., Any], *examples: Any) -> None:
-        closed, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
-        self._results = jax.tree.structure(shapes)
+        run, constants, buried, self._results = hoist(function, *examples)
         with jax.ensure_compile_time_eval():
-            self._constants = jax.device_put(closed.consts)
-
-        def run(constants: list[Any], leaves: list[Any]) -> list[Any]:
-            return jax.core.eval_jaxpr(closed.jaxpr, constants, *leaves)
-
-        lowered = jax.jit(run).lower(self._constants, jax.tree.leaves(examples))
+            self._constants = jax.device_put(constants)
+        arguments = self._constants, jax.tree.leaves(examples)
+        lowered = jax.jit(run, keep_unused=True).lower(*arguments)
         text = lowered.as_text()
         if "callback" in text:  # The text does not say which Python function is called back.
             self._executable = lowered.compile(OPTIONS)
             return
-        signature = f"{lowered.in_avals} {text}"
-        key = hashlib.sha256(signature.encode()).digest()
+        # JAX keeps large buried constants with the executable, and out of the text.
+        key = hashlib.sha256(pickle.dumps((text, buried))).digest()
         self._executable = _executables[key] = _executables.pop(key, None) or lowered.compile(
             OPTIONS
         )

@@ -11,7 +11,7 @@ from ppl.analysis.factors import TooLargeError
 from ppl.arrays import Array, Values, is_traced, to_host
 from ppl.distributions import Distribution, LinearNormal, MultivariateNormal, Normal, supports
 from ppl.distributions.base import HALF_LOG_TWO_PI
-from ppl.errors import ModelError, NotConjugateError, quoted
+from ppl.errors import ModelError, NotConjugateError, plural, quoted
 from ppl.inference.conditionals.quadratic import Quadratic
 from ppl.linalg.rows import batch_last
 from ppl.model.graph import Point, Var
@@ -38,9 +38,7 @@ class GaussianConditional:
         self._factorise = batch_last(quadratic.factorise)
         self._values = batch_last(quadratic.values)
         self.cost = quadratic.cost
-        self.description = (
-            f"jointly normal, {quadratic.size:,} unknown{'s' * (quadratic.size != 1)}"
-        )
+        self.description = f"jointly normal, {plural(quadratic.size, 'unknown')}"
 
     def log_normaliser(self, point: Point) -> Array:
         quadratic = self._quadratic

@@ -40,7 +40,7 @@ class _Independence(Update):
     def __init__(self, label: str, coordinates: Coordinates, isolated: bool) -> None:
         self.label, self.coordinates, self.isolated = label, coordinates, isolated
         self.cost = coordinates.target.cost + 100 * coordinates.size
-        self.warmup = (400 if isolated else 2000) + 150 * coordinates.size
+        self.warmup = (250 if isolated else 2000) + 100 * coordinates.size
         if isolated:
             self.longest_run = 1000
 
@@ -62,9 +62,10 @@ class _Independence(Update):
         origins = np.array([program(zeros, block)[2] for block in blocks])
         modes, root, multimodal = laplace(lambda x: float(program(x, blocks[0])[0]), origins)
         if multimodal:
+            names = quoted(site.name for site in coordinates.sites)
             self.doubt = (
-                f"The posterior of {quoted(site.name for site in coordinates.sites)} has several separate peaks, so the draws may "
-                "miss some or weigh them wrongly. Constrain the priors to the one that you mean."
+                f"The posterior of {names} has several separate peaks, so the draws may miss some "
+                "or weigh them wrongly. Constrain the priors to the one that you mean."
             )
         moved = [to_host(program(mode, blocks[0])[1]) for mode in modes]
         return [a | b for a, b in zip(starts, moved, strict=True)], _normal_proposals(modes, root)
