@@ -181,7 +181,7 @@ def test_numpy_folding_agrees_with_jax(x64):
             *floats,
             *moves,
             i // 2,
-            jax.lax.rem(i, i),
+            jax.lax.rem(i, 3),
             a - i,
             jax.lax.iota(int, 4),
             a + a[0],

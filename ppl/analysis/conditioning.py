@@ -1,7 +1,7 @@
 """Changes of unknowns that keep a sum of squares accurate, or make it cheap to factorise."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -64,15 +64,10 @@ def origin(gram: Gram, dense: Ints) -> Floats:
     matrix, every = gram.typical, np.arange(gram.size - 1)
 
     def solve(free: Ints) -> tuple[Floats, float]:
-        result, scales = np.zeros(len(every)), _scales(matrix.diagonal()[free])
-        right = matrix[free][:, [-1]].toarray()[:, 0]
-        if right.any():
-            # The ridge lets dense unknowns take what they and a set of groups could both explain.
-            ridge = np.where(np.isin(free, dense), 1e-14, 1e-9)
-            result[free] = (
-                -_factorise(matrix[free][:, free], scales, ridge).solve(right / scales) / scales
-            )
-        return result, matrix[-1, -1] + right @ result[free]
+        result, right = np.zeros(len(every)), -matrix[free][:, [-1]].toarray()[:, 0]
+        result[free] = _solve_roughly(matrix[free][:, free], right, np.isin(free, dense))
+        point = np.append(result, 1)
+        return result, point @ (matrix @ point)
 
     movable = np.setdiff1d(every, gram.rescaled)
     best, least = solve(movable)
@@ -84,12 +79,19 @@ def origin(gram: Gram, dense: Ints) -> Floats:
 
 
 def flat_direction(
-    gram: Gram, forms: Sequence[Form], features: Features, basis: Rows
+    gram: Gram, order: Ints, forms: Sequence[Form], features: Features, basis: Rows
 ) -> Floats | None:
-    """A move of the unknowns of `features` that changes none of the forms, if there is one."""
-    matrix = gram.typical[:-1, :-1]
+    """A move of the unknowns of `features` that changes none of the forms, if there is one.
+
+    `order` is an order of elimination for the unknowns of `gram`.
+    """
+    from scipy.sparse.linalg import splu
+
+    matrix = gram.typical[order][:, order]
     scales = _scales(matrix.diagonal())
-    factor = _factorise(matrix, scales, np.full(len(scales), 1e-14))
+    shrink = sparse.diags_array(1 / scales)
+    scaled = sparse.csc_array(shrink @ matrix @ shrink + 1e-14 * sparse.eye_array(len(order)))
+    factor = splu(scaled, "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
     direction = np.cos(np.arange(len(scales)))
     for _ in range(4):  # Inverse iteration.
         direction = factor.solve(direction / np.linalg.norm(direction))
@@ -97,7 +99,7 @@ def flat_direction(
         return None
     # Squares cannot tell singular from ill-conditioned. The rows themselves can.
     direction[np.abs(direction) < 1e-9 * np.abs(direction).max()] = 0
-    move = basis[:, :-1] @ (direction / scales)
+    move = basis[:, order] @ (direction / scales)
     for rows in (rows for form in forms for rows in form.chunks()):
         values = (typical_values(features.factor) * move[features.unknown])[: rows.shape[1]]
         if np.linalg.norm(rows @ values) > 1e-11 * np.linalg.norm(abs(rows) @ np.abs(values)):
@@ -151,12 +153,22 @@ def _scales(diagonal: Floats) -> Floats:
     return np.sqrt(np.where(diagonal > 0, diagonal, 1))
 
 
-def _factorise(matrix: Rows, scales: Floats, ridge: Floats) -> Any:
-    from scipy.sparse.linalg import splu
+def _solve_roughly(matrix: Rows, right: Floats, dense: np.ndarray) -> Floats:
+    """By conjugate gradients, from a start at which the dense unknowns explain all they can."""
+    from scipy.sparse.linalg import LinearOperator, cg
 
-    shrink = sparse.diags_array(1 / scales)
-    scaled = sparse.csc_array(shrink @ matrix @ shrink + sparse.diags_array(ridge))
-    return splu(scaled, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    dense = dense & (dense.sum() <= MAX_WHITENED)
+    diagonal = _scales(matrix.diagonal()) ** 2
+    whitener = _whiten(matrix[dense][:, dense].toarray())[0]
+
+    def precondition(residual: Floats) -> Floats:
+        result = residual / diagonal
+        result[dense] = whitener @ (residual[dense] @ whitener)
+        return result
+
+    start = precondition(right) * dense
+    guide = LinearOperator(matrix.shape, precondition, dtype=float)
+    return cg(matrix, right, start, rtol=1e-12, maxiter=100, M=guide)[0] if right.any() else start
 
 
 def _symmetric(upper: Entries, size: int) -> Floats:
@@ -168,5 +180,6 @@ def _whiten(matrix: Floats) -> tuple[Floats, float]:
     """`T` with `T' matrix T` as near the identity as rounding allows, and the scaled condition."""
     scales = _scales(np.diag(matrix))
     values, vectors = np.linalg.eigh(matrix / np.outer(scales, scales))
-    values = np.maximum(values, 1e-14 * max(values[-1], 1))
-    return vectors / np.sqrt(values) / scales[:, None], values[-1] / values[0]
+    largest = values.max(initial=1)
+    values = np.maximum(values, 1e-14 * largest)
+    return vectors / np.sqrt(values) / scales[:, None], largest / values.min(initial=largest)

@@ -19,6 +19,8 @@ from ppl.model.graph import Point, count_operations
 from ppl.model.target import Site
 
 CHUNK_OPERATIONS = 2_500_000  # Enough to hide the cost of a call, and few enough to stay in cache.
+MAX_CHUNK_OPERATIONS = 40_000_000
+MIN_STEPS = 6
 MAX_SEPARATE = 16
 Progress = Callable[[int], object]
 
@@ -53,11 +55,7 @@ class Chains:
         self._share(tuple(tunings))
         self._streams = [np.random.default_rng(child) for child in seed.spawn(len(groups))]
 
-        values = [site.value for site in recorded]
-        cost = transition.cost * thin + count_operations(values) + sum(var.size for var in values)
-        longest = min(update.longest_run for update in self.updates)
-        steps = min(CHUNK_OPERATIONS / (self._width * (cost + 1)), max(longest, 100 * (thin > 1)))
-        self._steps = max(int(steps), 1 if thin > 1 or cost > CHUNK_OPERATIONS else 4)
+        self._steps = _chunk_steps(transition, recorded, thin, self._width)
         self._transition = transition if thin == 1 else Sweep([(transition, thin)])
         keys = np.zeros((self._width, 2), np.uint32)
         self._program = compiler(self._chunk, keys, self._values[0], self._tunings[0], np.False_)
@@ -165,6 +163,16 @@ class Chains:
 
     def _share(self, tunings: tuple[Any, ...]) -> None:
         self._tunings = [_stack([tunings] * self._width)] * len(self._values)
+
+
+def _chunk_steps(transition: Transition, recorded: Sequence[Site], thin: int, width: int) -> int:
+    values = [site.value for site in recorded]
+    recording = count_operations(values) + sum(var.size for var in values)
+    cost = width * (transition.cost * thin + recording + 1)
+    longest = min(update.longest_run for update in transition.updates)
+    # A run in bulk pays for two extra evaluations, so it is kept long while memory allows.
+    shortest = min(MIN_STEPS, MAX_CHUNK_OPERATIONS / cost) if thin == 1 else 1
+    return max(int(np.clip(CHUNK_OPERATIONS / cost, shortest, longest)), 1)
 
 
 def _stack(trees: list[Any]) -> Any:

@@ -32,8 +32,9 @@ class Diagnosis:
         return sorted(names, key=self.ess.__getitem__)
 
     def chance_rhat(self, chains: int) -> float:
-        """The R-hat that the worst of so many well-mixed elements passes once in 200 fits."""
-        spread = special.chdtri(2 * chains - 1, 0.005 / max(self.elements, 1))
+        """The R-hat that the worst of so many well-mixed elements is unlikely to pass."""
+        # R-hat also compares the chains' spreads, which can mix more slowly than the bulk.
+        spread = 1.5 * special.chdtri(2 * chains - 1, 0.005 / max(self.elements, 1))
         return max(MAX_RHAT, float(np.sqrt(1 + spread / max(self.least_ess, 100 * chains))))
 
 

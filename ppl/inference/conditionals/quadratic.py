@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
@@ -18,7 +19,7 @@ from ppl.arrays import Array, Values, distinct
 from ppl.errors import ModelError, quoted
 from ppl.linalg import cholesky
 from ppl.linalg.elimination import BLAS_SPEEDUP, Elimination
-from ppl.linalg.rows import cross_product, multiply
+from ppl.linalg.rows import multiply, take
 from ppl.model.target import Site, Term
 
 MAX_DENSE = 6000  # Unknowns factorised densely: 300 MB a copy.
@@ -82,16 +83,31 @@ class _DenseRows:
     def __init__(self, entries: Entries, weights: Weights, plan: Elimination) -> None:
         used, columns = distinct(entries.column)
         height, width = self._shape = int(entries.row.max()) + 1, len(used)
-        self._fill = weights.matrix(entries, entries.row * width + columns, height * width)
+        factors = np.zeros(height, int)
+        factors[entries.row] = entries.factor
+        self._constants = None
+        if np.array_equal(factors[entries.row], entries.factor):  # One factor scales a whole row.
+            places = entries.row, columns
+            self._constants = sparse.coo_array((entries.constant, places), self._shape).toarray()
+            self._factors = weights.places(factors)
+        else:
+            self._fill = weights.matrix(entries, entries.row * width + columns, height * width)
         i, j = np.triu_indices(width)
         places = plan.slots(used[i], used[j]), i * width + j
         self._place = sparse.csr_array((np.ones(len(i)), places), (plan.slot_count, width**2))
-        self.cost = self._fill.nnz + height * width**2 / BLAS_SPEEDUP
+        self.cost = len(entries.row) + height * width**2 / BLAS_SPEEDUP
 
     def slots(self, weights: Array) -> Array:
-        batch = weights.shape[1:]
-        rows = multiply(self._fill, weights).reshape(*self._shape, *batch)
-        return multiply(self._place, cross_product(rows, rows).reshape(-1, *batch))
+        # One member of the batch at a time, so that its rows stay in cache.
+        squares = jax.lax.map(self._square, weights.reshape(len(weights), -1).T)
+        return multiply(self._place, squares.T.reshape(-1, *weights.shape[1:]))
+
+    def _square(self, weights: Array) -> Array:
+        if self._constants is None:
+            rows = multiply(self._fill, weights).reshape(self._shape)
+        else:
+            rows = self._constants * take(weights, self._factors)[:, None]
+        return jnp.matmul(rows.T, rows, precision="highest").ravel()
 
 
 def _residual(term: Term, linear: Linearisation) -> Form:
@@ -132,7 +148,9 @@ def _plan(squares: Gram) -> Elimination:
 def _check_proper(
     flat: Sequence[Site], squares: Gram, forms: Sequence[Form], linear: Linearisation, basis: Rows
 ) -> None:
-    move = conditioning.flat_direction(squares, forms, linear.features, basis)
+    move = conditioning.flat_direction(
+        squares, _plan(squares).order[:-1], forms, linear.features, basis
+    )
     if move is not None:
         sites = [site for site in flat if move[linear.elements[site.name]].any()] or flat
         raise ModelError(
