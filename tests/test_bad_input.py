@@ -52,7 +52,7 @@ def effects(lookup, g):
 @pytest.mark.parametrize("lookup", LOOKUPS)
 def test_an_index_past_the_end(lookup):
     ppl.Model(effects, lookup, [0, 1, 2])
-    with refused(r"(ndex 3|out of range).*test_bad_input.py:\d+"):
+    with refused(r"ndex 3.*test_bad_input.py:\d+"):
         ppl.Model(effects, lookup, [1, 2, 3])
 
 
@@ -139,6 +139,11 @@ def test_a_name_that_the_model_lacks(call):
         call(ppl.Model(line, X, X))
 
 
+class Undeclared(dist.Distribution):
+    def density(self, x):
+        return -((x - X) ** 2)
+
+
 def latent(**options):
     return ppl.sample("x", dist.Normal(), **options)
 
@@ -153,6 +158,10 @@ def latent(**options):
         (lambda: ppl.sample("x", dist.MultivariateNormal(0, np.ones((2, 2)))), "positive definite"),
         (lambda: ppl.sample("x", dist.GaussianRandomWalk(1)), "`x` needs a `shape`"),
         (lambda: ppl.sample("x", dist.Normal), "`x` needs an instance"),
+        (lambda: ppl.sample("x", dist.Bernoulli()), "exactly one of probs, logits.*lambda"),
+        (lambda: latent(shape=2)[X], "integer or boolean type.*lambda"),
+        (lambda: latent(shape=2) + X, r"\(2,\), \(3,\).*lambda"),
+        (lambda: ppl.sample("y", Undeclared(), obs=X[:, None]), r"\(3, 1\).*\(3, 3\)"),
         (lambda: latent(dims="county"), "`x` has dims `county`"),
         (lambda: latent(obs=["a"]), "not numbers"),
         (lambda: 1 if latent() > 0 else 2, "needs a concrete value.*1 if latent"),
@@ -212,3 +221,9 @@ def test_kernels_that_cannot_apply():
         Collapsed(Gibbs("b"), over=["b"])
     with refused("`k` is discrete"):
         ppl.infer(ppl.Model(lambda: ppl.sample("k", dist.Poisson(1))), progress=False)
+
+
+def test_a_default_run_that_would_fill_the_memory():
+    model = ppl.Model(lambda: ppl.deterministic("wide", latent() * jnp.ones(10**7)))
+    with refused(r"74.5 GB, mostly for `wide`.*`keep`"):
+        ppl.infer(model, progress=False)

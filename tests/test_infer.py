@@ -125,11 +125,11 @@ def test_the_screen_finds_one_bad_element_among_thousands():
     good = np.random.default_rng(0).standard_cauchy((4, 500, 3000))
     slow = np.cumsum(np.random.default_rng(1).normal(size=(4, 500)), axis=1)
     faults = slow, good[..., 0] + np.c_[[0, 0, 0, 2]], good[..., 0] * np.c_[[1, 1, 1, 9]], 1.0
-    diagnosis = diagnose({"x": good}, ())
+    diagnosis = diagnose({"x": good}, ["x"])
     assert not diagnosis.failing(400, diagnosis.chance_rhat(4))
     for fault in faults:
         good[..., 1234] = fault
-        diagnosis = diagnose({"x": good}, ())
+        diagnosis = diagnose({"x": good}, ["x"])
         assert diagnosis.failing(400, diagnosis.chance_rhat(4)) == ["x"]
 
 
@@ -178,3 +178,8 @@ def test_data_buried_in_a_jitted_helper_are_never_stale():
 
     for value in (1.0, 2.0):
         assert ppl.Model(model, np.full(1000, value)).log_joint({"b": 1.0}) == 1000 * value
+
+
+def test_an_improper_posterior_that_is_not_normal_is_reported():
+    with pytest.warns(ppl.ConvergenceWarning, match="`x` did not converge"):
+        fit(ppl.Model(lambda: ppl.sample("x", dist.HalfFlat())))

@@ -3,6 +3,7 @@
 import secrets
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,16 +11,14 @@ import numpy as np
 
 from ppl.api.clock import Clock
 from ppl.api.model import Model
-from ppl.arrays import Values, to_host
+from ppl.arrays import Values
 from ppl.errors import ConvergenceWarning, ModelError, check_count, quoted
 from ppl.inference import stopping
 from ppl.inference.chains import Chains
-from ppl.inference.diagnostics import MAX_RHAT, Diagnosis, diagnose
+from ppl.inference.diagnostics import MAX_RHAT, diagnose
 from ppl.inference.kernels.base import Kernel
 from ppl.inference.planner import plans
-from ppl.inference.starts import check_start, find_start
-from ppl.inference.transition import Compiler
-from ppl.keys import as_key, key_data
+from ppl.inference.starts import start_chains
 from ppl.model.program import Program
 from ppl.model.target import Site
 from ppl.results.fit import Fit
@@ -31,9 +30,10 @@ ALWAYS_WATCHED = 20
 
 def plan(model: Model, kernel: Kernel | None = None) -> Kernel:
     """The kernel that `infer` would start with. Printed, it shows each block and the reason."""
+    _check_model(model)
     with jax.enable_x64(True):
         chosen = next(plans(model.target, kernel))
-        chosen.transition(model.target)
+        chosen.transition(model.target)  # A kernel that cannot apply says so now.
         return chosen
 
 
@@ -64,65 +64,69 @@ def infer(
 
     If the draws cannot be trusted, `fit.converged` is false and a `ConvergenceWarning` says why.
     """
+    clock = Clock("plan", "compile", "warmup", "sample", "diagnostics")
     from tqdm.auto import tqdm
 
-    clock = Clock("plan", "compile", "warmup", "sample", "diagnostics")
+    _check_model(model)
     chains, thin = check_count("chains", chains), check_count("thin", thin)
     draws = None if draws is None else check_count("draws", draws)
     warmup = None if warmup is None else check_count("warmup", warmup, 0)
     seed = secrets.randbits(63) if seed is None else check_count("seed", seed, 0)
     if target_ess is not None and not 0 < target_ess < np.inf:
         raise ValueError(f"`target_ess` must be a positive number, not {target_ess!r}.")
+    ess = target_ess or (stopping.LEAST_ESS if draws else stopping.DEFAULT_ESS)
 
     def compiler(function: Callable[..., Any], *examples: Any) -> Program:
         with clock.during("compile"):
             return Program(function, *examples)
 
-    with (
-        jax.enable_x64(True),
-        tqdm(desc="planning", unit="", leave=False, disable=not progress) as bar,
-    ):
-        target, seeds = model.target, np.random.SeedSequence(seed)
+    def draw(count: int) -> stopping.Draws:
+        bar.total += chains * count
+        with clock.during("sample"):
+            return running.draw(count, bar.update)
+
+    with jax.enable_x64(True), tqdm(desc="planning", leave=False, disable=not progress) as bar:
+        target, rng = model.target, np.random.default_rng(seed)
         kept, watched = _sites_to_record(model, keep)
-        starts = _starts(model, init or {}, chains, seeds.spawn(1)[0], compiler)
+        longest = draws or stopping.affordable_length(watched, chains, ess)
+        starts = start_chains(target, init or {}, model.dataset.arrays(), chains, rng, compiler)
         doubts: list[str] = []
         for chosen in plans(target, kernel):
             transition = chosen.transition(target)
             with clock.during("warmup"):
-                running = Chains(transition, starts, watched, thin, seeds.spawn(1)[0], compiler)
+                running = Chains(transition, starts, watched, thin, rng, compiler)
                 doubts += [update.doubt for update in transition.updates if update.doubt]
-                bar.set_description("warm-up", refresh=False)
-                bar.reset(chunks := running.warmup_chunks(warmup))
+                _restart(bar, "warm-up", chunks := running.warmup_chunks(warmup))
                 if running.warm_up(chunks, bar.update):
                     break
 
-        def draw(count: int) -> dict[str, np.ndarray]:
-            bar.total += chains * count
-            with clock.during("sample"):
-                return running.draw(count, bar.update)
-
-        def judge(values: dict[str, np.ndarray]) -> Diagnosis:
-            latents = {name for name, site in target.sites.items() if site.free_size}
-            return diagnose(values, values.keys() - latents)
-
         clock.switch("diagnostics")
-        bar.set_description("sampling", refresh=False)
-        bar.reset(0)
-        bar.total = 0
+        _restart(bar, "sampling", 0)
+        moving = [name for name, site in target.sites.items() if site.free_size]
+        judge = partial(diagnose, must_move=moving)
         if draws is None:
-            ess, rhat = target_ess or stopping.DEFAULT_ESS, MAX_RHAT
-            values, diagnosis = stopping.sample_until_converged(draw, judge, chains, ess)
+            values, diagnosis = stopping.sample_until_converged(draw, judge, chains, ess, longest)
         else:
             diagnosis = judge(values := draw(draws))
-            ess, rhat = target_ess or stopping.LEAST_ESS, diagnosis.chance_rhat(chains)
 
-    stats = running.stats()
+    stats, rhat = running.stats(), diagnosis.chance_rhat(chains) if draws else MAX_RHAT
     if complaints := stopping.complaints(diagnosis, ess, rhat, stats) + doubts:
         warnings.warn("\n".join(complaints), ConvergenceWarning, stacklevel=2)
     labels = {site.name: _labels(model, site) for site in kept}
-    clock.switch("diagnostics")
     stored = {site.name: values[site.name] for site in kept}
+    clock.switch("diagnostics")
     return Fit(stored, labels, not complaints, seed, chosen, stats, clock.seconds)
+
+
+def _check_model(model: Model) -> None:
+    if not isinstance(model, Model):
+        raise ModelError(f"Expected `ppl.Model(function, ...)` with its data, not {model!r}.")
+
+
+def _restart(bar: Any, phase: str, total: int) -> None:
+    bar.set_description(phase, refresh=False)
+    bar.total = total
+    bar.reset()
 
 
 def _sites_to_record(
@@ -130,6 +134,8 @@ def _sites_to_record(
 ) -> tuple[list[Site], list[Site]]:
     """The sites to return, and those together with the others that the diagnostics watch."""
     recorded, latents = model.traced.recorded, model.target.sites
+    if isinstance(keep, dict):
+        raise ModelError("`keep` takes a list of site names, not a dict.")
     names = set(recorded if keep is None else [keep] if isinstance(keep, str) else keep)
     if unknown := names - recorded.keys():
         raise ModelError(
@@ -138,31 +144,10 @@ def _sites_to_record(
     if keep is not None and not names:
         raise ModelError("`keep` names no site.")
     small = {name for name, site in latents.items() if site.value.size <= ALWAYS_WATCHED}
-    watched = [site for name, site in recorded.items() if name in names | small]
+    watched = [site for name, site in recorded.items() if name in names or name in small]
     return [site for site in watched if site.name in names], watched
 
 
-def _starts(
-    model: Model, init: Values, chains: int, seed: np.random.SeedSequence, compiler: Compiler
-) -> list[Values]:
-    target = model.target
-    given = target.conform(init)
-    keys = key_data(np.random.default_rng(seed), chains)
-
-    def search(key: Any, given: Values) -> Any:
-        return find_start(as_key(key), target, given)
-
-    program, starts = compiler(search, keys[0], given), []
-    for key in keys:
-        values, terms = to_host(program(key, given))
-        check_start(target, terms, given, model.dataset.arrays())
-        starts.append(values)
-    return starts
-
-
 def _labels(model: Model, site: Site) -> Labels:
-    dims = site.dims or ("",) * len(site.shape)
-    return [
-        model.dataset.coords.get(dim, range(size))
-        for dim, size in zip(dims, site.shape, strict=True)
-    ]
+    coords, dims = model.dataset.coords, site.dims or ("",) * len(site.shape)
+    return [coords.get(dim, range(size)) for dim, size in zip(dims, site.shape, strict=True)]

@@ -10,7 +10,6 @@ from ppl.arrays import Array, Shape
 from ppl.distributions import supports
 from ppl.distributions.base import Distribution, parameter, restrict
 from ppl.distributions.supports import Support
-from ppl.errors import ModelError
 
 
 class Binomial(Distribution):
@@ -24,7 +23,7 @@ class Binomial(Distribution):
 
     def __init__(self, total_count: Array = 1, probs: Array = None, logits: Array = None) -> None:
         if (probs is None) == (logits is None):
-            raise ModelError(f"{type(self).__name__} takes exactly one of probs, logits.")
+            raise ValueError(f"{type(self).__name__} takes exactly one of probs, logits.")
         self.total_count = parameter(total_count)
         self.probs, self.logits = parameter(probs), parameter(logits)
 

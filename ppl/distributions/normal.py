@@ -11,7 +11,6 @@ from ppl.arrays import Array, Shape
 from ppl.distributions import supports
 from ppl.distributions.base import HALF_LOG_TWO_PI, Distribution, Gaussian, parameter
 from ppl.distributions.supports import Support
-from ppl.errors import ModelError
 
 
 class Normal(Gaussian):
@@ -79,11 +78,11 @@ class MultivariateNormal(Gaussian):
         }
         given = [name for name, matrix in matrices.items() if matrix is not None]
         if len(given) != 1:
-            raise ModelError(f"MultivariateNormal takes exactly one of {', '.join(matrices)}.")
+            raise ValueError(f"MultivariateNormal takes exactly one of {', '.join(matrices)}.")
         self.loc, self._form = parameter(loc), given[0]
         self._matrix = parameter(matrices[self._form])
         if self._matrix.ndim < 2 or self._matrix.shape[-1] != self._matrix.shape[-2]:
-            raise ModelError(f"`{self._form}` must be square, not of shape {self._matrix.shape}.")
+            raise ValueError(f"`{self._form}` must be square, not of shape {self._matrix.shape}.")
 
     @property
     def parameters(self) -> dict[str, Array]:

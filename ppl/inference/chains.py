@@ -34,7 +34,7 @@ class Chains:
         starts: list[Values],
         recorded: Sequence[Site],
         thin: int,
-        seed: np.random.SeedSequence,
+        rng: np.random.Generator,
         compiler: Compiler,
     ) -> None:
         self.updates, self.count = transition.updates, len(starts)
@@ -53,7 +53,7 @@ class Chains:
             for first in groups
         ]
         self._share(tuple(tunings))
-        self._streams = [np.random.default_rng(child) for child in seed.spawn(len(groups))]
+        self._streams = rng.spawn(len(groups))
 
         self._steps = _chunk_steps(transition, recorded, thin, self._width)
         self._transition = transition if thin == 1 else Sweep([(transition, thin)])
@@ -79,12 +79,11 @@ class Chains:
 
             self._run(length, True, watch)
             infos = _join([_join(chunks, 1) for chunks in seen], 0)
-            if number == len(windows):
-                return all(u.succeeded(info) for u, info in zip(self.updates, infos, strict=True))
-            tunings = _join(self._tunings, 0)
-            self._share(
-                tuple(u.tune(t, i) for u, t, i in zip(self.updates, tunings, infos, strict=True))
-            )
+            with np.errstate(all="ignore"):  # A chain that ran off to infinity is reported later.
+                if number == len(windows):
+                    return all(u.succeeded(i) for u, i in zip(self.updates, infos, strict=True))
+                parts = zip(self.updates, _join(self._tunings, 0), infos, strict=True)
+                self._share(tuple(update.tune(tunings, info) for update, tunings, info in parts))
         return True
 
     def draw(self, count: int, progress: Progress) -> dict[str, np.ndarray]:

@@ -38,8 +38,8 @@ class Diagnosis:
         return max(MAX_RHAT, float(np.sqrt(1 + spread / max(self.least_ess, 100 * chains))))
 
 
-def diagnose(draws: Mapping[str, np.ndarray], may_be_constant: Collection[str]) -> Diagnosis:
-    """An element that never changes is stuck, unless its site `may_be_constant`."""
+def diagnose(draws: Mapping[str, np.ndarray], must_move: Collection[str]) -> Diagnosis:
+    """An element that never changes is stuck if its site `must_move`, and otherwise exempt."""
     from arviz_stats.base import array_stats
 
     flat = {name: x.reshape(*x.shape[:2], -1) for name, x in draws.items() if x.size}
@@ -47,7 +47,7 @@ def diagnose(draws: Mapping[str, np.ndarray], may_be_constant: Collection[str]) 
     for name, x in flat.items():
         with np.errstate(all="ignore"):
             exempt = ~(np.fmax.reduce(x, (0, 1)) > np.fmin.reduce(x, (0, 1))) & (
-                name in may_be_constant
+                name not in must_move
             )
             columns.append(np.flatnonzero(~exempt))
             owners += [name] * len(columns[-1])

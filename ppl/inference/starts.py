@@ -4,13 +4,34 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ppl.arrays import Array, Values
+from ppl.arrays import Array, Values, to_host
 from ppl.errors import ModelError, quoted
+from ppl.inference.transition import Compiler
+from ppl.keys import as_key, key_data
 from ppl.model.coordinates import require_continuous
 from ppl.model.graph import Point
 from ppl.model.target import Target, Term
 
 ATTEMPTS = 300
+
+
+def start_chains(
+    target: Target,
+    init: Values,
+    arrays: dict[str, np.ndarray],
+    chains: int,
+    rng: np.random.Generator,
+    compiler: Compiler,
+) -> list[Values]:
+    """A valid start for each chain. `arrays` are the data, to blame if there is none."""
+    given, keys = target.conform(init), key_data(rng, chains)
+    search = compiler(lambda key, given: find_start(as_key(key), target, given), keys[0], given)
+    starts = []
+    for key in keys:
+        values, terms = to_host(search(key, given))
+        _check_start(target, terms, given, arrays)
+        starts.append(values)
+    return starts
 
 
 def find_start(key: Array, target: Target, given: Values) -> tuple[Values, Array]:
@@ -21,32 +42,34 @@ def find_start(key: Array, target: Target, given: Values) -> tuple[Values, Array
     """
     free = [site for site in target.sites.values() if site.name not in given]
     require_continuous(free)
-    ends = np.cumsum([site.free_size for site in free], dtype=int)
+    sizes = np.array([site.free_size for site in free], int)
+    owners = np.repeat(np.arange(len(free)), sizes)
+
+    def place(offsets: Array) -> Point:
+        point = Point(dict(given))
+        for site, offset in zip(free, jnp.split(offsets, np.cumsum(sizes)), strict=False):
+            value, _ = point.evaluate(site.support).constrain(offset.reshape(site.free_shape))
+            point.values[site.name] = value + point[site.location] if site.location else value
+        return point
 
     def attempt(state: Array) -> Array:
         count, _, best = state
-        noise = jax.random.uniform(
-            jax.random.fold_in(key, count), (ends[-1:].sum() + len(free),), float, -1, 1
+        noise = jax.random.uniform(jax.random.fold_in(key, count), (2, len(owners)), float, -1, 1)
+        radii = jnp.where(
+            count < 5, 1, 10 ** (0.5 + 2.5 * noise[0, np.searchsorted(owners, owners)])
         )
-        radii = jnp.where(count < 5, 1, 10 ** (0.5 + 2.5 * noise[len(noise) - len(free) :]))
-        point = Point(dict(given))
-        for site, end, radius in zip(free, ends, radii, strict=True):
-            offset = radius * noise[end - site.free_size : end].reshape(site.free_shape)
-            value, _ = point.evaluate(site.support).constrain(offset)
-            point.values[site.name] = value + (point[site.location] if site.location else 0)
+        point = place(offsets := radii * noise[1])
         terms = jnp.array([_judge(term, target, given, point) for term in target.terms], float)
         # The attempt with the fewest bad terms is the one that shows what is really wrong.
         better = (count == 0) | (jnp.isfinite(terms).sum() > jnp.isfinite(best).sum())
-        return count + 1, *jax.tree.map(
-            lambda a, b: jnp.where(better, a, b), (point.values, terms), state[1:]
-        )
+        return count + 1, jnp.where(better, offsets, state[1]), jnp.where(better, terms, best)
 
     def searching(state: Array) -> Array:
         return (state[0] < ATTEMPTS) & ~jnp.isfinite(state[2]).all()
 
-    zeros = {name: jnp.zeros(site.shape, site.value.dtype) for name, site in target.sites.items()}
-    start = 0, zeros, jnp.full(len(target.terms), jnp.nan)
-    return jax.lax.while_loop(searching, attempt, start)[1:]
+    start = 0, jnp.zeros(len(owners)), jnp.full(len(target.terms), jnp.nan)
+    _, offsets, terms = jax.lax.while_loop(searching, attempt, start)
+    return place(offsets).values, terms
 
 
 def _judge(term: Term, target: Target, given: Values, point: Point) -> Array:
@@ -57,10 +80,9 @@ def _judge(term: Term, target: Target, given: Values, point: Point) -> Array:
     return jnp.where(jnp.isfinite(free).all(), term.log_density(point), jnp.nan)
 
 
-def check_start(
+def _check_start(
     target: Target, terms: np.ndarray, given: Values, arrays: dict[str, np.ndarray]
 ) -> None:
-    """Raise the error for a failed search. `arrays` are the data, which may be the cause."""
     for term, value in zip(target.terms, terms, strict=True):
         if np.isfinite(value):
             continue

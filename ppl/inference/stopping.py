@@ -1,13 +1,14 @@
 """How long to sample, and what to tell the user if the draws fall short."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ppl.errors import quoted
+from ppl.errors import ModelError, quoted
 from ppl.inference.diagnostics import MAX_RHAT, Diagnosis
 from ppl.inference.transition import MAX_NAN_SHARE
+from ppl.model.target import Site
 
 DEFAULT_ESS = 1000
 LEAST_ESS = 400  # Below this, R-hat and Monte Carlo errors are themselves unreliable.
@@ -34,14 +35,29 @@ _EVENTS = {
 Draws = dict[str, np.ndarray]
 
 
+def affordable_length(sites: Sequence[Site], chains: int, ess: float) -> int:
+    """The most draws a chain may take in a run of open length."""
+    size = chains * sum(site.value.size * site.value.dtype.itemsize for site in sites)
+    if (needed := size * math.ceil(ess / chains)) > MAX_BYTES:
+        largest = max(sites, key=lambda site: site.value.size)
+        raise ModelError(
+            f"Storing {ess:,.0f} draws would take {needed / 2**30:,.1f} GB, mostly for "
+            f"`{largest.name}`. Choose sites with `keep`, or set `draws` to go ahead anyway."
+            f"{largest.source}"
+        )
+    return MAX_BYTES // max(size, 1)
+
+
 def sample_until_converged(
-    draw: Callable[[int], Draws], diagnose: Callable[[Draws], Diagnosis], chains: int, ess: float
+    draw: Callable[[int], Draws],
+    diagnose: Callable[[Draws], Diagnosis],
+    chains: int,
+    ess: float,
+    longest: int,
 ) -> tuple[Draws, Diagnosis]:
     """Grow a run geometrically until it converges, spends its budget, or stops improving."""
-    length = max(math.ceil(2.5 * ess / chains), 100)
-    draws = draw(length)
-    size = sum(x.nbytes for x in draws.values()) / length
-    budget = min(MAX_GROWTH * max(length, 500), int(MAX_BYTES / max(size, 1)))
+    length = min(max(math.ceil(2.5 * ess / chains), 100), longest)
+    draws, budget = draw(length), min(MAX_GROWTH * max(length, 500), longest)
     stalls, previous = 0, None
     while True:
         diagnosis = diagnose(draws)
@@ -49,7 +65,7 @@ def sample_until_converged(
         wanted = ess * (1.1 if diagnosis.screened else 1)
         stalls = (
             stalls + 1
-            if previous and diagnosis.least_ess < min(1.5 * previous.least_ess, ess / 10)
+            if previous and diagnosis.least_ess <= min(1.5 * previous.least_ess, ess / 10)
             else 0
         )
         if not diagnosis.failing(wanted, MAX_RHAT) or length >= budget or stalls == 2:

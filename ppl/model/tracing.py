@@ -68,7 +68,9 @@ class _Recorder(Run):
             result = graph.latent(self.name, shape, int if support.discrete else float)
         # As floats, a large count cannot wrap around in 32 bits.
         value = jnp.asarray(result.astype(float))  # type: ignore[union-attr]
-        log_density = distribution.log_prob(value)
+        log_density = jnp.asarray(distribution.log_prob(value))
+        if log_density.shape != shape[: log_density.ndim]:
+            raise self.error(f"has shape {shape}, but its density has shape {log_density.shape}")
         if type(distribution).log_prob is not Distribution.log_prob:
             log_density = restrict(log_density, support.contains(value))
         arrays = {
@@ -106,8 +108,10 @@ def trace_model(dataset: Dataset) -> Traced:
             "On latents, use `jax.numpy` (`jnp.where` in place of `if`). To compute a shape, a "
             "mask or a condition from data, use NumPy."
         ) from error
-    except IndexError as error:
-        raise ModelError(f"An index is out of range: {error}.{_line(error)}") from error
+    except ModelError:
+        raise
+    except (IndexError, TypeError, ValueError) as error:
+        raise ModelError(f"The model fails on its data: {error}{_line(error)}") from error
     checks.check_indices(nodes, dataset)
     latents, recorded, drawn, terms = {}, {}, {}, []
     for statement, found in zip(recorder.statements, described, strict=True):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl.errors import quoted
+from ppl.errors import plural, quoted
 from ppl.results.summary import Labels, summarise
 
 if TYPE_CHECKING:
@@ -54,4 +54,5 @@ class Fit(Mapping[str, np.ndarray]):
     def __repr__(self) -> str:
         chains, draws = next(iter(self.values())).shape[:2]
         verdict = "converged" if self.converged else "NOT converged"
-        return f"<Fit of {quoted(self)}: {chains} chains of {draws:,} draws, {verdict}>"
+        size = f"{plural(chains, 'chain')} of {plural(draws, 'draw')}"
+        return f"<Fit of {quoted(self)}: {size}, {verdict}>"
