@@ -206,7 +206,8 @@ def test_rows_are_read_where_sufficient_statistics_lose_their_digits():
         c = ppl.sample("c", dist.Normal(np.log(1e6), 1))
         ppl.sample("y", dist.Normal(ppl.deterministic("mean", jnp.exp(c)), 1), obs=1e6 + NOISE)
 
-    assert_moments(fit(ppl.Model(model))["mean"] - 1e6, NOISE.mean(), 1 / N)
+    for seed in range(3):  # Some of these strand a chain far below the peak at first.
+        assert_moments(fit(ppl.Model(model), seed=seed)["mean"] - 1e6, NOISE.mean(), 1 / N)
 
 
 def test_empty_sites_and_empty_groups():

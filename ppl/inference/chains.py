@@ -22,6 +22,7 @@ CHUNK_OPERATIONS = 2_500_000  # Enough to hide the cost of a call, and few enoug
 MAX_CHUNK_OPERATIONS = 40_000_000
 MIN_STEPS = 6
 MAX_SEPARATE = 16
+RESCUE_FROM_WINDOW = 3  # Until then, a chain may be on its way to a mode of its own.
 Progress = Callable[[int], object]
 
 
@@ -82,8 +83,11 @@ class Chains:
             with np.errstate(all="ignore"):  # A chain that ran off to infinity is reported later.
                 if number == len(windows):
                     return all(u.succeeded(i) for u, i in zip(self.updates, infos, strict=True))
-                parts = zip(self.updates, _join(self._tunings, 0), infos, strict=True)
-                self._share(tuple(update.tune(tunings, info) for update, tunings, info in parts))
+                tunings = _join(self._tunings, 0)
+                if number >= RESCUE_FROM_WINDOW:
+                    tunings, infos = self._rescue(tunings, infos)
+                parts = zip(self.updates, tunings, infos, strict=True)
+                self._share(tuple(update.tune(tuning, info) for update, tuning, info in parts))
         return True
 
     def draw(self, count: int, progress: Progress) -> dict[str, np.ndarray]:
@@ -160,6 +164,17 @@ class Chains:
             finally:
                 stop.set()  # Ctrl-C then waits for one chunk, not for the whole run.
 
+    def _rescue(self, tunings: Any, infos: Any) -> tuple[Any, Any]:
+        """Restart each stranded chain from a sound one, whose record replaces its own."""
+        stranded = np.any([u.stranded(i) for u, i in zip(self.updates, infos, strict=True)], axis=0)
+        if stranded.all() or not stranded.any():
+            return tunings, infos
+        source = np.arange(len(stranded))
+        source[stranded] = np.resize(source[~stranded], stranded.sum())
+        values = _join(self._values, 0)
+        self._values = [_select(values, rows) for rows in source.reshape(-1, self._width)]
+        return _select((tunings, infos), source)
+
     def _share(self, tunings: tuple[Any, ...]) -> None:
         self._tunings = [_stack([tunings] * self._width)] * len(self._values)
 
@@ -176,6 +191,10 @@ def _chunk_steps(transition: Transition, recorded: Sequence[Site], thin: int, wi
 
 def _stack(trees: list[Any]) -> Any:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def _select(tree: Any, rows: np.ndarray) -> Any:
+    return jax.tree.map(lambda leaf: leaf[rows], tree)
 
 
 def _join(trees: list[Any], axis: int) -> Any:

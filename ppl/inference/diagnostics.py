@@ -40,38 +40,38 @@ class Diagnosis:
 
 def diagnose(draws: Mapping[str, np.ndarray], must_move: Collection[str]) -> Diagnosis:
     """An element that never changes is stuck if its site `must_move`, and otherwise exempt."""
-    from arviz_stats.base import array_stats
-
     flat = {name: x.reshape(*x.shape[:2], -1) for name, x in draws.items() if x.size}
-    owners, columns, scores = [], [], []
-    for name, x in flat.items():
-        with np.errstate(all="ignore"):
-            exempt = ~(np.fmax.reduce(x, (0, 1)) > np.fmin.reduce(x, (0, 1))) & (
-                name not in must_move
-            )
-            columns.append(np.flatnonzero(~exempt))
-            owners += [name] * len(columns[-1])
-            scores.append(_screen(x)[:, columns[-1]])
-    if not owners:
+    elements, scores = [], []
+    with np.errstate(all="ignore"):
+        for name, x in flat.items():
+            varies = np.fmax.reduce(x, (0, 1)) > np.fmin.reduce(x, (0, 1))
+            columns = np.flatnonzero(varies | (name in must_move))
+            elements += [(name, column) for column in columns.tolist()]
+            scores.append(_screen(x)[:, columns])
+    if not elements:
         return Diagnosis({}, {}, 0, False)
-    length = next(x.shape[0] * x.shape[1] for x in flat.values())
+    length = next(x[..., 0].size for x in flat.values())
     count = max(JUDGED_DRAWS // length, min(JUDGED, 4 * JUDGED_DRAWS // length), 2)
-    judged = np.unique(np.argsort(np.nan_to_num(np.hstack(scores), nan=-np.inf), axis=1)[:, :count])
+    worst = np.unique(np.argsort(np.nan_to_num(np.hstack(scores), nan=-np.inf), axis=1)[:, :count])
     ess: dict[str, float] = {}
     rhat: dict[str, float] = {}
-    for k, column in zip(judged, np.concatenate(columns)[judged], strict=True):
-        name = owners[k]
-        x = flat[name][..., column].astype(float)
-        if x.shape[1] < 8 or np.isnan(x).any() or x.min() == x.max():
-            figures = 0.0, np.inf
-        else:
-            # One chain is judged by its halves.
-            several = x if len(x) > 1 else x[0, : x.size // 2 * 2].reshape(2, -1)
-            with np.errstate(all="ignore"):
-                figures = float(array_stats.ess(x, method="bulk")), float(array_stats.rhat(several))
-        ess[name] = min(ess.get(name, np.inf), np.nan_to_num(figures[0]))
-        rhat[name] = max(rhat.get(name, 0.0), np.nan_to_num(figures[1], nan=np.inf, posinf=np.inf))
-    return Diagnosis(ess, rhat, len(owners), len(judged) < len(owners))
+    for name, column in map(elements.__getitem__, worst):
+        figures = _judge(flat[name][..., column].astype(float))
+        ess[name] = min(ess.get(name, np.inf), figures[0])
+        rhat[name] = max(rhat.get(name, 0.0), figures[1])
+    return Diagnosis(ess, rhat, len(elements), len(worst) < len(elements))
+
+
+def _judge(x: Floats) -> tuple[float, float]:
+    """Bulk ESS and rank R-hat, or the worst possible where they cannot be computed."""
+    from arviz_stats.base import array_stats
+
+    if x.shape[1] < 8 or np.isnan(x).any() or x.min() == x.max():
+        return 0.0, np.inf
+    chains = x if len(x) > 1 else x[0, : x.size // 2 * 2].reshape(2, -1)  # One chain: its halves.
+    with np.errstate(all="ignore"):
+        ess, rhat = float(array_stats.ess(x, method="bulk")), float(array_stats.rhat(chains))
+    return (0.0, np.inf) if np.isnan(ess + rhat) else (ess, rhat)
 
 
 def rough_ess(x: Floats) -> Floats:

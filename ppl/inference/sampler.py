@@ -41,12 +41,9 @@ class Sampler:
 
     def warmup(self, key: Array, state: State, steps: int) -> State:
         """The state after `steps` steps of adaptation."""
-        updates, windows = self._bind(self._target()).updates, tuning_windows(steps // 25 or steps)
-        lengths = [window * (25 if steps >= 25 else 1) for window in windows]
+        updates, lengths = self._bind(self._target()).updates, tuning_windows(steps, shortest=25)
         for k, length in enumerate(lengths, 1):
-            keys = jax.random.split(
-                jax.random.fold_in(key, k), length + (k == 1) * (steps - sum(lengths))
-            )
+            keys = jax.random.split(jax.random.fold_in(key, k), length)
             state, infos = jax.lax.scan(lambda s, key: self._advance(key, s, True), state, keys)
             if k < len(lengths):
                 chains = jax.tree.map(lambda x: x[None], (state.tunings, merge_steps(infos)))

@@ -58,16 +58,13 @@ def sample_until_converged(
     """Grow a run geometrically until it converges, spends its budget, or stops improving."""
     length = min(max(math.ceil(2.5 * ess / chains), 100), longest)
     draws, budget = draw(length), min(MAX_GROWTH * max(length, 500), longest)
-    stalls, previous = 0, None
+    stalls, previous = 0, -np.inf
     while True:
         diagnosis = diagnose(draws)
         # The screen may miss an element a little worse than those that it finds.
         wanted = ess * (1.1 if diagnosis.screened else 1)
-        stalls = (
-            stalls + 1
-            if previous and diagnosis.least_ess <= min(1.5 * previous.least_ess, ess / 10)
-            else 0
-        )
+        stalled = diagnosis.least_ess <= min(1.5 * previous, ess / 10)
+        stalls = stalls + 1 if stalled else 0
         if not diagnosis.failing(wanted, MAX_RHAT) or length >= budget or stalls == 2:
             return draws, diagnosis
         growth = np.clip(1.2 * wanted / max(diagnosis.least_ess, 1), 1.5, 4)
@@ -75,7 +72,7 @@ def sample_until_converged(
         draws = {
             name: np.concatenate([draws.pop(name), x], axis=1) for name, x in draw(more).items()
         }
-        length, previous = length + more, diagnosis
+        length, previous = length + more, diagnosis.least_ess
 
 
 def complaints(

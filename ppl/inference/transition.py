@@ -96,15 +96,19 @@ class Update(Transition):
         """
         return jax.tree.map(lambda x: x[0], tunings)
 
+    def stranded(self, info: Info) -> np.ndarray:
+        """Which chains, after a window of warm-up, have still to reach any mode at all."""
+        return np.zeros(len(info.accepted), bool)
+
     def succeeded(self, info: Info) -> bool:
         """Whether the last window of warm-up shows that this update suits the posterior."""
         return bool(np.mean(info.nan) < MAX_NAN_SHARE)
 
 
-def tuning_windows(runs: int) -> list[int]:
+def tuning_windows(runs: int, shortest: int = 1) -> list[int]:
     """The lengths, in runs, of the windows of a warm-up. Each but the last ends in tuning."""
-    shares = np.array([0, 0.025, 0.05, 0.1, 0.2, 0.4, 0.85])
-    ends = np.minimum(np.ceil(shares * runs), max(runs - 1, 0))
+    shares, units = np.array([0, 0.025, 0.05, 0.1, 0.2, 0.4, 0.85]), runs // shortest
+    ends = shortest * np.minimum(np.ceil(shares * units), max(units - 1, 0))
     return np.diff(np.unique([*ends, runs])).astype(int).tolist()
 
 

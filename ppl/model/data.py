@@ -1,5 +1,6 @@
 """Data as users bring it, turned into the read-only arrays that a model function sees."""
 
+import copy
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -40,49 +41,37 @@ class Dataset:
         coords: Mapping[str, Any],
         index: Mapping[str, str],
     ) -> None:
-        self._function, self.index = function, dict(index)
+        self._function, self._index = function, dict(index)
+        self._signature = signature = inspect.signature(function)
         try:
-            self._bound = inspect.signature(function).bind(*args, **named)
+            bound = signature.bind(*args, **named).arguments
         except TypeError as error:
-            wanted = quoted(inspect.signature(function).parameters, most=20)
-            raise ModelError(
-                f"The data do not fit the model, which takes {wanted}: {error}."
-            ) from None
-        self.coords = {dim: _labels(dim, labels) for dim, labels in coords.items()}
-        self.arguments: dict[str, Any] = {}
-        self._keywords = next(
-            (p.name for p in self._bound.signature.parameters.values() if p.kind is p.VAR_KEYWORD),
-            None,
-        )
-        given = dict(self._bound.arguments)
-        given |= given.pop(self._keywords, {}) if self._keywords else {}
-        self._bound.arguments.clear()
-        if unknown := self.index.keys() - given.keys():
+            wanted = quoted(signature.parameters, most=20)
+            raise ModelError(f"The data do not fit a model that takes {wanted}: {error}.") from None
+        self._declared = {n for n, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD}
+        given = {name: value for name, value in bound.items() if name in self._declared} | {**named}
+        if unknown := index.keys() - given.keys():
             raise ModelError(f"`index` names {quoted(sorted(unknown))}, which is not in the data.")
-        for dim in set(self.index.values()) - self.coords.keys():
-            columns = {name: given[name] for name, of in self.index.items() if of == dim}
-            self.coords[dim] = _levels(columns)
+        self.coords = {dim: _labels(dim, labels) for dim, labels in coords.items()}
+        for dim in set(index.values()) - coords.keys():
+            self.coords[dim] = _levels([given[name] for name in index if index[name] == dim])
         self.arguments = self._clean(given)
 
     def replace(self, given: Mapping[str, Any]) -> "Dataset":
         """Other values for some arguments, with labels coded as before."""
-        known = self.arguments.keys() | (self._bound.signature.parameters.keys() - {self._keywords})
-        if unknown := given.keys() - known:
+        if unknown := given.keys() - self.arguments.keys() - self._declared:
             raise ModelError(
                 f"The model has no data named {quoted(sorted(unknown))}; "
                 f"it has {quoted(self.arguments, most=20)}."
             )
-        other = object.__new__(Dataset)
-        vars(other).update(vars(self), arguments=self.arguments | self._clean(given))
+        other = copy.copy(self)
+        other.arguments = self.arguments | self._clean(given)
         return other
 
     def call(self) -> None:
         """Run the model function on the data."""
-        signature = self._bound.signature
-        declared = signature.parameters.keys() - {self._keywords}
-        arguments = {name: value for name, value in self.arguments.items() if name in declared}
-        bound = inspect.BoundArguments(signature, arguments)  # type: ignore[arg-type]
-        extra = {name: value for name, value in self.arguments.items() if name not in declared}
+        bound, extra = self._signature.bind_partial(), dict(self.arguments)
+        bound.arguments.update({name: extra.pop(name) for name in self._declared & extra.keys()})
         self._function(*bound.args, **bound.kwargs, **extra)
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -97,9 +86,9 @@ class Dataset:
     def _clean(self, given: Mapping[str, Any]) -> dict[str, Any]:
         _check_alignment(given)
         coded = {
-            name: _encode(name, value, self.index[name], self.coords[self.index[name]])
+            name: _encode(name, value, self._index[name], self.coords[self._index[name]])
             for name, value in given.items()
-            if name in self.index
+            if name in self._index
         }
         return {name: as_data(value) for name, value in {**given, **coded}.items()}
 
@@ -115,14 +104,14 @@ def as_data(value: Any) -> Any:
     array = as_array(value)
     dtype = {"f": np.float64, "i": np.int64, "u": np.int64}.get(array.dtype.kind)
     if dtype is None:
-        copy = array.copy()
+        own = array.copy()
     else:
         buffer = np.empty(8 * array.size + ALIGNMENT, np.uint8)
         start = -buffer.ctypes.data % ALIGNMENT
-        copy = buffer[start : start + 8 * array.size].view(dtype).reshape(array.shape)
-        copy[...] = array
-    copy.flags.writeable = False
-    return copy.view(Data)
+        own = buffer[start : start + 8 * array.size].view(dtype).reshape(array.shape)
+        own[...] = array
+    own.flags.writeable = False
+    return own.view(Data)
 
 
 def as_array(value: Any) -> np.ndarray:
@@ -172,12 +161,12 @@ def _labels(dim: str, labels: Any) -> list[Any]:
     return result
 
 
-def _levels(columns: Mapping[str, Any]) -> list[Any]:
+def _levels(columns: list[Any]) -> list[Any]:
     """A categorical column's own categories, or else the sorted labels that occur."""
     import pandas as pd
 
     levels = pd.Index([])
-    for column in columns.values():
+    for column in columns:
         flat = column if isinstance(column, pd.Series | pd.Categorical) else np.ravel(column)
         found = pd.Categorical(flat).categories
         levels = levels.union(found) if len(levels) else found

@@ -87,6 +87,10 @@ class _NUTS(Update):
         acceptance = xp.where(diverging, CAUTIOUS_ACCEPTANCE, tunings.acceptance[0])
         return _Tuning(metric, acceptance, _restart(tunings.step.log_step_size_avg.mean()))
 
+    def stranded(self, info: Info) -> np.ndarray:
+        # Around a mode the gradient averages zero. On a distant slope it hardly varies.
+        return np.any(np.abs(info.gradient.mean(1)) > 10 * info.gradient.std(1), axis=-1)
+
     def succeeded(self, info: Info) -> bool:
         return bool(np.mean(info.nan) < 0.1)
 
