@@ -18,7 +18,7 @@ from ppl.keys import as_key, key_data
 from ppl.model.graph import Point, count_operations
 from ppl.model.target import Site
 
-CHUNK_OPERATIONS = 2_500_000  # Enough to hide the cost of a call, and few enough to stay in cache.
+CHUNK_OPERATIONS = 4_500_000  # Enough to hide the cost of a call, and few enough to stay in cache.
 MAX_CHUNK_OPERATIONS = 40_000_000
 MIN_STEPS = 6
 MAX_SEPARATE = 16

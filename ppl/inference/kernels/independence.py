@@ -18,6 +18,7 @@ from ppl.model.target import Target
 
 # NUTS takes ten or more gradients, of three densities' cost each, for an effective draw.
 MIN_EFFICIENCY = 0.04
+SPARE_OPERATIONS = 40_000_000
 Proposals = tuple[Warped, Stride]
 
 
@@ -43,6 +44,8 @@ class _Independence(Update):
         self.warmup = (250 if isolated else 2000) + 100 * coordinates.size
         if isolated:
             self.longest_run = 1000
+            # More draws fit the tails better, so they are taken where they are cheap.
+            self.warmup = int(np.clip(SPARE_OPERATIONS / self.cost, self.warmup, 4000))
 
     def initial_tuning(self) -> Proposals:
         size = self.coordinates.size
