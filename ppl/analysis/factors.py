@@ -80,9 +80,8 @@ class Factors:
         return self._loaded[var] + index
 
     def constant(self, values: Floats) -> Ints:
-        numbers, high, low = self._constants(
-            *np.divmod(np.asarray(values, float).view(int), 2**32), len(self)
-        )
+        bits = np.asarray(values, float).view(np.int64)
+        numbers, high, low = self._constants(bits >> 32, bits & 0xFFFFFFFF, len(self))
         if len(high):
             self._runs.append(_Run(len(self), len(high), source=(high << 32 | low).view(float)))
         return numbers
