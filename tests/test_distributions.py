@@ -33,6 +33,11 @@ SCALAR = {
     "Bernoulli": (dist.Bernoulli(S / 3), stats.bernoulli(S / 3)),
     "Binomial": (dist.Binomial(7, logits=S), stats.binom(7, 1 / (1 + np.exp(-S)))),
     "Poisson": (dist.Poisson(S), stats.poisson(S)),
+    "DiscreteUniform": (dist.DiscreteUniform(-1, 4 * S), stats.randint(-1, 4 * S + 1)),
+    "Categorical": (
+        dist.Categorical(stats.binom(3, S[:, None] / 3).pmf(np.arange(4)), low=-1),
+        stats.binom(3, S / 3, loc=-1),
+    ),
 }
 CENTRING = np.eye(4) - 1 / 4
 VECTOR = {

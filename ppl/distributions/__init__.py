@@ -3,6 +3,7 @@
 from ppl.distributions import supports
 from ppl.distributions.base import Distribution
 from ppl.distributions.bounded import Beta, Uniform
+from ppl.distributions.categorical import Categorical, DiscreteUniform, Multinomial
 from ppl.distributions.discrete import Bernoulli, Binomial, Poisson
 from ppl.distributions.normal import LinearNormal, LogNormal, MultivariateNormal, Normal
 from ppl.distributions.positive import (
@@ -22,7 +23,9 @@ __all__ = [
     "Bernoulli",
     "Beta",
     "Binomial",
+    "Categorical",
     "Cauchy",
+    "DiscreteUniform",
     "Distribution",
     "Exponential",
     "Flat",
@@ -36,6 +39,7 @@ __all__ = [
     "Laplace",
     "LinearNormal",
     "LogNormal",
+    "Multinomial",
     "MultivariateNormal",
     "Normal",
     "Poisson",

@@ -50,7 +50,20 @@ class Distribution:
 
     def draw(self, key: Array, shape: Shape) -> Array:
         """A value of exactly this shape, to which the parameters broadcast."""
-        raise NotImplementedError(f"{type(self).__name__} cannot be drawn from.")
+        if type(self).sample is Distribution.sample:
+            raise NotImplementedError(f"{type(self).__name__} cannot be drawn from.")
+        own = jax.eval_shape(lambda key: self.sample(key, ()), key).shape
+        return jnp.reshape(self.sample(key, shape[: len(shape) - len(own)]), shape)
+
+    @property
+    def drawable(self) -> bool:
+        family = type(self)
+        return family.draw is not Distribution.draw or family.sample is not Distribution.sample
+
+    @property
+    def rugged(self) -> bool:
+        """Whether it may have several peaks, as any family that users write may."""
+        return not type(self).__module__.startswith("ppl.")
 
     @property
     def mean(self) -> Array:
@@ -97,6 +110,11 @@ def is_gaussian(distribution: Distribution) -> bool:
 
 def restrict(log_density: Array, inside: Array) -> Array:
     return log_density if inside is True else jnp.where(inside, log_density, -jnp.inf)
+
+
+def times_log(count: Array, p: Array) -> Array:
+    """`count * log(p)`, with value and gradient 0 where the count is 0."""
+    return count * jnp.log(jnp.where(count == 0, 1.0, p))
 
 
 def parameter(value: Any) -> Array:

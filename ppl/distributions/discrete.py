@@ -8,7 +8,7 @@ from jax.scipy.special import gammaln
 
 from ppl.arrays import Array, Shape
 from ppl.distributions import supports
-from ppl.distributions.base import Distribution, parameter, restrict
+from ppl.distributions.base import Distribution, parameter, restrict, times_log
 from ppl.distributions.supports import Support
 
 
@@ -36,7 +36,7 @@ class Binomial(Distribution):
         ways = gammaln(n + 1) - gammaln(x + 1) - gammaln(n - x + 1)
         if self.probs is None:
             return ways + x * self.logits - n * jax.nn.softplus(self.logits)
-        log_mass = ways + _times_log(x, self.probs) + _times_log(n - x, 1 - self.probs)
+        log_mass = ways + times_log(x, self.probs) + times_log(n - x, 1 - self.probs)
         return restrict(log_mass, supports.unit_interval.contains(self.probs))
 
     def draw(self, key: Array, shape: Shape) -> Array:
@@ -72,15 +72,10 @@ class Poisson(Distribution):
         self.rate = parameter(rate)
 
     def density(self, x: Array) -> Array:
-        return restrict(_times_log(x, self.rate) - self.rate - gammaln(x + 1), self.rate >= 0)
+        return restrict(times_log(x, self.rate) - self.rate - gammaln(x + 1), self.rate >= 0)
 
     def draw(self, key: Array, shape: Shape) -> Array:
         return jax.random.poisson(key, self.rate, shape)
 
     def moments(self) -> tuple[Array, Array]:
         return self.rate, self.rate
-
-
-def _times_log(count: Array, p: Array) -> Array:
-    """`count * log(p)`, with value and gradient 0 where the count is 0."""
-    return count * jnp.log(jnp.where(count == 0, 1.0, p))

@@ -1,5 +1,6 @@
 """The sets on which distributions live, and their bijections from unconstrained space."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -15,10 +16,18 @@ class Support:
     """A set of values. It is a pytree whose leaves are its bounds, which may depend on latents."""
 
     discrete: ClassVar[bool] = False
+    finite: ClassVar[bool] = True
+    """Whether an infinite value is a fault, whatever `contains` says of it."""
 
     def contains(self, x: Array) -> Array:
         """Whether each element (each event, for a set of vectors) is in the set."""
         raise NotImplementedError
+
+    def widened(self, unknown: Sequence[bool]) -> "Support":
+        """A set that holds this one, whatever the bounds marked `unknown` turn out to be."""
+        bounds, structure = jax.tree.flatten(self)
+        widest = zip(bounds, unknown, (-np.inf, np.inf), strict=False)
+        return jax.tree.unflatten(structure, [far if lost else b for b, lost, far in widest])
 
     def free_shape(self, shape: Shape) -> Shape:
         """The shape of the unconstrained form of a value."""
@@ -91,6 +100,8 @@ class Interval(Support):
 @register_dataclass
 @dataclass(frozen=True)
 class Integers(Support):
+    """Whole numbers. On the unconstrained scale, `k` stands for every point from `k` to `k + 1`."""
+
     low: Array
     high: Array
     discrete: ClassVar[bool] = True
@@ -98,8 +109,69 @@ class Integers(Support):
     def contains(self, x: Array) -> Array:
         return (x >= self.low) & (x <= self.high) & (x % 1 == 0)
 
+    def constrain(self, free: Array) -> tuple[Array, Array]:
+        return jnp.floor(free).astype(int), 0.0
+
+    def unconstrain(self, x: Array) -> Array:
+        return x.astype(float)
+
     def __str__(self) -> str:
         return f"a whole number from {_bound(self.low)} to {_bound(self.high)}"
+
+
+@register_dataclass
+@dataclass(frozen=True)
+class Tallies(Support):
+    """Counts that sum to `total` along the last axis. The last one follows from the others."""
+
+    total: Array
+    discrete: ClassVar[bool] = True
+
+    def contains(self, x: Array) -> Array:
+        return counts.contains(x).all(-1) & (x.sum(-1) == self.total)
+
+    def widened(self, unknown: Sequence[bool]) -> Support:
+        return counts if any(unknown) else self
+
+    def free_shape(self, shape: Shape) -> Shape:
+        return (*shape[:-1], shape[-1] - 1)
+
+    def constrain(self, free: Array) -> tuple[Array, Array]:
+        head = jnp.floor(free)
+        last = jnp.expand_dims(self.total - head.sum(-1), -1)
+        return jnp.concatenate([head, last], -1).astype(int), 0.0
+
+    def unconstrain(self, x: Array) -> Array:
+        return x[..., :-1].astype(float)
+
+    def __str__(self) -> str:
+        return f"counts that sum to {_bound(self.total)}"
+
+
+@register_dataclass
+@dataclass(frozen=True)
+class Simplex(Support):
+    """Probabilities that sum to 1 along the last axis."""
+
+    def contains(self, x: Array) -> Array:
+        return (x >= 0).all(-1) & (abs(x.sum(-1) - 1) < 1e-5)
+
+    def __str__(self) -> str:
+        return "probabilities that sum to 1"
+
+
+@register_dataclass
+@dataclass(frozen=True)
+class LogWeights(Support):
+    """Logs of weights along the last axis, of which some may be zero."""
+
+    finite: ClassVar[bool] = False
+
+    def contains(self, x: Array) -> Array:
+        return abs(x.max(-1)) < np.inf
+
+    def __str__(self) -> str:
+        return "logs of finite weights that are not all zero"
 
 
 @register_dataclass
@@ -167,3 +239,6 @@ positive = GreaterThan(0.0)
 nonnegative = GreaterThan(0.0, inclusive=True)
 unit_interval = Interval(0.0, 1.0)
 counts = Integers(0.0, np.inf)
+integers = Integers(-np.inf, np.inf)
+simplex = Simplex()
+log_weights = LogWeights()

@@ -23,7 +23,7 @@ def check_constant(subject: str, var: Var, domain: supports.Support, source: Sou
     if var.reads or var.size == 0:
         return
     valid, wanted = np.isfinite(var.value), "finite"
-    if valid.all():
+    if valid.all() or not domain.finite:
         valid, wanted = np.asarray(domain.contains(var.value)), str(domain)
     if not valid.all():
         at = tuple(np.argwhere(~valid)[0].tolist())
@@ -39,11 +39,9 @@ def check_observed(name: str, observed: Var, support: supports.Support, source: 
             f"`{name}` has {len(missing)} missing (NaN or masked) observations, the first at index "
             f"{missing[0].tolist()}. Leave those rows out.{source}"
         )
-    bounds, structure = jax.tree.flatten(support)
     # A bound that depends on a latent rules out nothing yet.
-    widest = (-np.inf, np.inf)
-    known = [w if var.reads else var.value for var, w in zip(bounds, widest, strict=False)]
-    domain = jax.tree.unflatten(structure, known)
+    unknown = [bool(var.reads) for var in jax.tree.leaves(support)]
+    domain = jax.tree.map(lambda var: np.nan if var.reads else var.value, support).widened(unknown)
     check_constant(f"Each observation of `{name}`", observed, domain, source)
 
 

@@ -19,7 +19,7 @@ class _Simulation(Run):
         if self.name in self.given:
             dtype = int if distribution.support.discrete else float
             value = jnp.broadcast_to(jnp.asarray(self.given[self.name]).astype(dtype), shape)
-        elif type(distribution).draw is Distribution.draw:
+        elif not distribution.drawable:
             family = type(distribution).__name__
             raise self.error(f"is {family}, which cannot be drawn from. Fix it with `given`")
         else:
