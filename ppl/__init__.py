@@ -1,6 +1,6 @@
 """Probabilistic models as plain Python functions, sampled with derived exact conditionals."""
 
-from ppl import distributions, inference
+from ppl import distributions, inference, testing
 from ppl.api.infer import infer, plan
 from ppl.api.model import Model
 from ppl.errors import ConvergenceWarning, ModelError, NotConjugateError
@@ -20,4 +20,5 @@ __all__ = [
     "inference",
     "plan",
     "sample",
+    "testing",
 ]

@@ -1,7 +1,5 @@
 """Kernels and their compositions against exact posteriors."""
 
-import itertools
-
 import chex
 import jax
 import jax.numpy as jnp
@@ -13,10 +11,10 @@ from scipy import stats
 import ppl
 from ppl import distributions as dist
 from ppl.distributions import supports
-from ppl.inference import NUTS, Collapsed, Cycle, Gibbs, Independence, RandomWalk, Repeat
+from ppl.inference import NUTS, Collapsed, Cycle, Gibbs, Independence, Metropolis, Mix, RandomWalk, Repeat, Slice, Tempered
 from ppl.inference.kernels.warped import Warped
 
-KERNELS = [Gibbs, RandomWalk, Independence, NUTS]
+KERNELS = [Gibbs, RandomWalk, Independence, NUTS, Slice]
 
 
 def fit(model, kernel=None, **options):
@@ -32,14 +30,16 @@ def chain():
 @pytest.mark.parametrize(
     "kernel",
     [
-        *(Cycle(first("a"), second("b")) for first, second in itertools.product(KERNELS, KERNELS)),
-        Cycle(RandomWalk("b", "a"), Repeat(RandomWalk("a", scale=1.0), 3)),
+        Cycle(RandomWalk("b", "a"), Repeat(Mix(RandomWalk("a", scale=1.0), Gibbs("a", "b")), 3)),
         Cycle(Collapsed(RandomWalk("a"), over=["b"]), Collapsed(Gibbs("b"), over=["a"])),
+        Collapsed(Tempered(Independence("a"), [3, 9]), over="b"),
+        Tempered(Collapsed(Gibbs("a"), over="b"), [3, 9]),
+        Tempered(Gibbs("b", conditional=lambda v: dist.Normal((v["a"] - 1) / 2, 0.5**0.5)), [4]),
         RandomWalk("b"),
     ],
     ids=repr,
 )
-def test_no_kernel_sees_a_stale_density(kernel):
+def test_kernels_nest_and_overlap_and_the_rest_is_automatic(kernel):
     draws = fit(ppl.Model(chain), kernel)
     assert_moments(np.stack([draws["a"], draws["b"]], -1), np.array([1, 0]), 2 / 3)
     assert_expectation((draws["a"] - 1) * draws["b"], 1 / 3)
@@ -71,7 +71,7 @@ def assert_bounded_is_right(draws):
 
 @pytest.mark.parametrize(
     "kernel",
-    [None, Independence("a", "b", "x"), Cycle(RandomWalk("a", "x"), Independence("b"))],
+    [None, NUTS("a", "b", "x"), Slice("a", "b", "x", elementwise=True)],
     ids=repr,
 )
 def test_jacobians_and_bounds_set_by_another_latent(kernel):
@@ -100,7 +100,11 @@ def test_the_learnt_proposal_is_right_far_into_both_tails():
     assert_expectation(x[..., None] < stats.halfcauchy(scale=5).ppf(levels), levels)
 
 
-@pytest.mark.parametrize("kernel", [RandomWalk, Independence])
+def normal_steps(site):
+    return Metropolis(site, lambda values: dist.Normal(values[site], 1.5))
+
+
+@pytest.mark.parametrize("kernel", [RandomWalk, Independence, Slice, normal_steps])
 def test_nan_proposals_are_rejected_counted_and_reported(kernel):
     def model():
         x = ppl.sample("x", dist.Normal(0, 1))
@@ -108,11 +112,11 @@ def test_nan_proposals_are_rejected_counted_and_reported(kernel):
 
     with pytest.warns(ppl.ConvergenceWarning, match="NaN"):
         draws = fit(ppl.Model(model), kernel("x"))
-    assert draws.stats[f"{kernel.__name__}('x')"]["nan_proposals"] > 0
+    assert draws.stats[repr(kernel("x"))]["nan_proposals"] > 0
     assert_expectation(draws["x"], 0.81873)
 
 
-@pytest.mark.parametrize("kernel", [RandomWalk, Independence])
+@pytest.mark.parametrize("kernel", [RandomWalk, Independence, normal_steps])
 def test_a_rejected_step_repeats_the_state(kernel):
     draws = fit(ppl.Model(lambda: ppl.sample("x", dist.Gamma(3, 1))), kernel("x"))
     (figures,) = draws.stats.values()
@@ -138,3 +142,83 @@ def test_a_bound_kernel_keeps_exact_draws_exact_in_a_users_own_loop(kernel):
     assert np.all(end.values["b"] == 0.5)
     assert np.mean(np.abs(end.values["a"] - starts) > 1e-5) > 0.9
     assert stats.kstest(np.asarray(end.values["a"]), exact.cdf).pvalue > 1e-4
+
+
+def test_a_bound_kernel_reports_each_part_and_refuses_an_impossible_start():
+    sampler = Cycle(Gibbs("a"), RandomWalk("b", scale=1e6)).bind(ppl.Model(chain))
+    _, outcome = sampler.step(jax.random.key(1), sampler.init(jax.random.key(0)))
+    assert dict(zip(sampler.labels, outcome.accepted.tolist(), strict=True)) == {
+        "Gibbs('a')": 1,
+        "RandomWalk('b', scale=1000000.0)": 0,
+    }
+    with pytest.raises(ppl.ModelError, match="start values given for `x`"):
+        RandomWalk("x").bind(ppl.Model(bounded)).init(jax.random.key(0), {"x": -1.0})
+
+
+def test_a_random_scan_follows_its_weights_and_counts_only_the_steps_taken():
+    kernel = Mix(Gibbs("a"), Mix(Gibbs("b"), RandomWalk("b")), weights=[1, 3])
+    draws = fit(ppl.Model(chain), kernel)
+    steps = np.array([figures["steps"] for figures in draws.stats.values()])
+    assert steps.sum() == 20_000
+    assert stats.chisquare(steps, [5000, 7500, 7500]).pvalue > 1e-4
+    assert draws.stats["Gibbs('a')"]["acceptance_rate"] == 1
+    assert_moments(draws["a"], 1, 2 / 3)
+    assert str(kernel).splitlines()[1:3] == ["a      Gibbs (25%)", "b      Gibbs (50%) (75%)"]
+
+
+def far_modes(values):
+    left, right = (jnp.sum((values["x"] - centre) ** 2) for centre in (-8, 8))
+    return jnp.logaddexp(np.log(0.3) - left / 2, np.log(0.7 * 4) - 2 * right)
+
+
+def test_tempering_weighs_modes_that_trap_the_kernel_inside_it():
+    model = ppl.Model.from_log_density(far_modes, {"x": [-8.0, -8.0]})
+    assert np.all(fit(model, RandomWalk("x"))["x"] < 0)
+    assert_expectation(fit(model, Tempered(RandomWalk("x")))["x"] > 0, 0.7)
+    with pytest.warns(ppl.ConvergenceWarning, match="hardly ever swap"):
+        fit(model, Tempered(RandomWalk("x"), [1e6]))
+
+
+def test_tempering_one_site_stays_exact_while_another_kernel_moves_its_parent():
+    def model():
+        centre = ppl.sample("centre", dist.Normal(0.2, 0.3))
+        x = ppl.sample("x", dist.Normal(centre, 2))
+        ppl.sample("y", dist.Normal(x**2, 0.5), obs=9.0)
+
+    grid = np.linspace(-5, 5, 4001)
+    weights = stats.norm(0.2, 4.09**0.5).pdf(grid) * stats.norm(9, 0.5).pdf(grid**2)
+    mean = np.average(grid, weights=weights)
+    draws = fit(ppl.Model(model), Tempered(RandomWalk("x")))
+    assert_expectation(draws["x"], mean)
+    assert_expectation(draws["centre"], 0.2 + 0.09 / 4.09 * (mean - 0.2))
+
+
+def test_a_low_rank_metric_learns_the_long_direction_of_a_large_block():
+    def log_density(values):
+        x = values["x"]
+        return -(jnp.sum(x**2) - 0.999 * jnp.sum(x) ** 2 / 120) / 2
+
+    model = ppl.Model.from_log_density(log_density, {"x": np.zeros(120)})
+    total = fit(model, NUTS("x", rank=2), draws=500, warmup=500)["x"].sum(-1)
+    assert_moments(total, 0, 120_000)
+
+
+def tallies():
+    n = ppl.sample("n", dist.Poisson(10))
+    ppl.sample("x", dist.Multinomial(n, [0.7, 0.3]))
+
+
+def test_sites_that_hold_each_other_still_are_freed_by_default_or_reported():
+    assert_moments(fit(ppl.Model(tallies))["n"], 10, 10)
+    with pytest.warns(ppl.ConvergenceWarning, match="`n`.* never change"):
+        fit(ppl.Model(tallies), Cycle(RandomWalk("n"), RandomWalk("x")), init={"n": 10})
+
+
+def test_a_discrete_site_that_is_certain_is_not_called_stuck():
+    def model():
+        z = ppl.sample("z", dist.Bernoulli(1 - 1e-9))
+        ppl.sample("x", dist.Normal(z, 1))
+
+    draws = fit(ppl.Model(model), draws=1000)
+    assert draws.converged
+    assert np.all(draws["z"] == 1)

@@ -10,10 +10,18 @@ from scipy import sparse
 
 from ppl.analysis.factors import ONE, TooLargeError
 from ppl.analysis.forms import Features, Form, Rows, Unknowns, weight_rows
-from ppl.analysis.layout import REARRANGED, broadcast_index, offsets, other_axes, rearranged
+from ppl.analysis.layout import (
+    REARRANGED,
+    broadcast_index,
+    offsets,
+    other_axes,
+    product_axes,
+    rearranged,
+    scattered,
+)
 from ppl.analysis.running_sums import running_sum
 from ppl.analysis.scalars import Scalars, Scaled, split_positive
-from ppl.arrays import Array, Ints
+from ppl.arrays import Ints
 from ppl.model.graph import Node, Var
 
 MAX_TABULATED = 10_000_000
@@ -141,16 +149,11 @@ def _sum(context: Context, node: Node) -> list[Form]:
 
 
 def _dot(context: Context, node: Node) -> list[Form]:
-    contracted, batch = node.params["dimension_numbers"]
     side = int(_prefers_second(context, node))
     operand, by = node.inputs[side], node.inputs[1 - side]
     if by.reads and not context.involves(operand):
         return [context.opaque(node.outputs[0])]
-    # The axes of each operand as (batch, free, contracted). The result's are (batch, free, free).
-    axes = [
-        (batch[k], other_axes(var.shape, [*batch[k], *contracted[k]]), contracted[k])
-        for k, var in enumerate(node.inputs)
-    ]
+    axes = product_axes(node)
     steps = [[offsets(var.shape, part) for part in axes[k]] for k, var in enumerate(node.inputs)]
     form, length = context.form(operand), len(steps[0][2])
     shape = len(steps[0][0]), len(steps[0][1]), len(steps[1][1])
@@ -185,17 +188,7 @@ def _cumsum(context: Context, node: Node) -> list[Form]:
 
 
 def _scatter_add(context: Context, node: Node) -> list[Form]:
-    base, indices, updates = node.inputs
-
-    def add(values: Array) -> Array:
-        return node.apply(np.zeros(base.shape), indices.value, values)[0]
-
-    # The transpose of adding at places is reading from them. A dropped update reads 0.
-    with jax.enable_x64(True), jax.ensure_compile_time_eval():
-        numbers = np.arange(1.0, base.size + 1).reshape(base.shape)
-        places = np.ravel(jax.vjp(add, np.zeros(updates.shape))[1](numbers)[0]).astype(int)
-    entries = np.ones(updates.size), (places, np.arange(updates.size))
-    weights = sparse.csr_array(entries, (base.size + 1, updates.size))[1:]
+    (base, _, updates), weights = node.inputs, scattered(node)
     forms = [context.form(base), context.form(updates)]
 
     def build(index: Ints) -> Rows:

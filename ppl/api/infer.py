@@ -30,7 +30,7 @@ ALWAYS_WATCHED = 20
 
 def plan(model: Model, kernel: Kernel | None = None) -> Kernel:
     """The kernel that `infer` would start with. Printed, it shows each block and the reason."""
-    _check_model(model)
+    check_model(model)
     with jax.enable_x64(True):
         chosen = next(plans(model.target, kernel))
         chosen.transition(model.target)  # A kernel that cannot apply says so now.
@@ -67,7 +67,7 @@ def infer(
     clock = Clock("plan", "compile", "warmup", "sample", "diagnostics")
     from tqdm.auto import tqdm
 
-    _check_model(model)
+    check_model(model)
     chains, thin = check_count("chains", chains), check_count("thin", thin)
     draws = None if draws is None else check_count("draws", draws)
     warmup = None if warmup is None else check_count("warmup", warmup, 0)
@@ -95,15 +95,22 @@ def infer(
             transition = chosen.transition(target)
             with clock.during("warmup"):
                 running = Chains(transition, starts, watched, thin, rng, compiler)
-                doubts += [update.doubt for update in transition.updates if update.doubt]
                 _restart(bar, "warm-up", chunks := running.warmup_chunks(warmup))
-                if running.warm_up(chunks, bar.update):
-                    break
+                succeeded = running.warm_up(chunks, bar.update)
+            doubts += [u.doubt for u in transition.updates if u.doubt and u.doubt not in doubts]
+            if succeeded:
+                break
 
         clock.switch("diagnostics")
         _restart(bar, "sampling", 0)
-        moving = [name for name, site in target.sites.items() if site.free_size]
-        judge = partial(diagnose, must_move=moving)
+        settled = frozenset().union(*(update.settles for update in transition.updates))
+        moving = [site for site in watched if site.name in target.sites and site.free_size]
+        origins = {
+            site.name: np.array([start[site.name] for start in starts])
+            for site in moving
+            if not (site.support.discrete and site.name in settled)
+        }
+        judge = partial(diagnose, must_leave=origins)
         if draws is None:
             values, diagnosis = stopping.sample_until_converged(draw, judge, chains, ess, longest)
         else:
@@ -118,7 +125,7 @@ def infer(
     return Fit(stored, labels, not complaints, seed, chosen, stats, clock.seconds)
 
 
-def _check_model(model: Model) -> None:
+def check_model(model: Model) -> None:
     if not isinstance(model, Model):
         raise ModelError(f"Expected `ppl.Model(function, ...)` with its data, not {model!r}.")
 

@@ -13,6 +13,7 @@ from ppl.distributions import Distribution
 from ppl.errors import ModelError, check_count, quoted
 from ppl.inference.conditionals import derive
 from ppl.keys import as_key, key_data
+from ppl.model.bare_density import as_model_function, start_values
 from ppl.model.data import Dataset
 from ppl.model.graph import Point
 from ppl.model.program import Program
@@ -37,21 +38,33 @@ class Model:
         index: Mapping[str, str] | None = None,
         **data: Any,
     ) -> None:
+        self._start: Values = {}
         self._load(Dataset(fn, args, data, coords or {}, index or {}))
+
+    @classmethod
+    def from_log_density(cls, fn: Callable[[Values], Array], init: Values) -> "Model":
+        """A model from `fn(values)`, a log density up to a constant, `-inf` outside its support.
+
+        `init` fixes the sites' names, shapes and start. A site that starts at integers is discrete.
+        """
+        model = cls.__new__(cls)
+        model._start = start_values(init)
+        model._load(Dataset(as_model_function(fn, model._start), (), {}, {}, {}))
+        return model
 
     def _load(self, dataset: Dataset) -> None:
         self.dataset = dataset
         self._traces: dict[bool, Traced] = {}
         self._log_joint: Program | None = None
         with jax.enable_x64(True):
-            self._traces[True] = trace_model(dataset)
+            self._traces[True] = trace_model(dataset, self._start)
 
     @property
     def traced(self) -> Traced:
         """The model in the precision now in force."""
         x64 = bool(jax.config.jax_enable_x64)
         if x64 not in self._traces:
-            self._traces[x64] = trace_model(self.dataset)
+            self._traces[x64] = trace_model(self.dataset, self._start)
         return self._traces[x64]
 
     @property

@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 import jax
-import jax.numpy as jnp
 from jax.scipy.special import gammaln
 
 from ppl.arrays import Array, Shape

@@ -5,8 +5,25 @@ from ppl.inference.kernels.collapsed import Collapsed
 from ppl.inference.kernels.cycle import Cycle
 from ppl.inference.kernels.gibbs import Gibbs
 from ppl.inference.kernels.independence import Independence
+from ppl.inference.kernels.metropolis import Metropolis
+from ppl.inference.kernels.mix import Mix
 from ppl.inference.kernels.nuts import NUTS
 from ppl.inference.kernels.random_walk import RandomWalk
 from ppl.inference.kernels.repeat import Repeat
+from ppl.inference.kernels.slice import Slice
+from ppl.inference.kernels.tempered import Tempered
 
-__all__ = ["NUTS", "Collapsed", "Cycle", "Gibbs", "Independence", "Kernel", "RandomWalk", "Repeat"]
+__all__ = [
+    "NUTS",
+    "Collapsed",
+    "Cycle",
+    "Gibbs",
+    "Independence",
+    "Kernel",
+    "Metropolis",
+    "Mix",
+    "RandomWalk",
+    "Repeat",
+    "Slice",
+    "Tempered",
+]

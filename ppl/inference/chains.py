@@ -13,7 +13,7 @@ import numpy as np
 
 from ppl.arrays import Array, Values
 from ppl.inference.kernels.cycle import Sweep
-from ppl.inference.transition import Compiler, Info, Transition, tuning_windows
+from ppl.inference.transition import Compiler, Info, Transition
 from ppl.keys import as_key, key_data
 from ppl.model.graph import Point, count_operations
 from ppl.model.target import Site
@@ -21,7 +21,8 @@ from ppl.model.target import Site
 CHUNK_OPERATIONS = 4_500_000  # Enough to hide the cost of a call, and few enough to stay in cache.
 MAX_CHUNK_OPERATIONS = 40_000_000
 MIN_STEPS = 6
-MAX_SEPARATE = 16
+MAX_SEPARATE, MAX_WIDTH = 16, 128
+TINY_STEP = 5000  # Operations. XLA compiles a small enough loop whole, which `vmap` would prevent.
 RESCUE_FROM_WINDOW = 3  # Until then, a chain may be on its way to a mode of its own.
 Progress = Callable[[int], object]
 
@@ -37,26 +38,21 @@ class Chains:
         thin: int,
         rng: np.random.Generator,
         compiler: Compiler,
+        longest: int = 1000,
     ) -> None:
+        """A chunk is at most `longest` draws."""
         self.updates, self.count = transition.updates, len(starts)
         self._recorded, self._thin = recorded, thin
         tunings = []
         for update in self.updates:
             starts, tuning = update.prepare(starts, compiler)
             tunings.append(tuning)
-        separate = transition.bulk or any(update.uneven for update in self.updates)
-        self._width = (
-            1 if separate and self.count <= MAX_SEPARATE else math.ceil(self.count / _cores())
-        )
-        groups = range(0, self.count, self._width)
-        self._values = [
-            _stack([starts[(first + k) % self.count] for k in range(self._width)])
-            for first in groups
-        ]
-        self._share(tuple(tunings))
-        self._streams = rng.spawn(len(groups))
+        self._width = _group_width(transition, self.count)
+        self.restart(_stack(starts))
+        self._tunings = [_stack([tuple(tunings)] * self._width)] * len(self._values)
+        self._streams = rng.spawn(len(self._values))
 
-        self._steps = _chunk_steps(transition, recorded, thin, self._width)
+        self._steps = min(_chunk_steps(transition, recorded, thin, self._width), longest)
         self._transition = transition if thin == 1 else Sweep([(transition, thin)])
         keys = np.zeros((self._width, 2), np.uint32)
         self._program = compiler(self._chunk, keys, self._values[0], self._tunings[0], np.False_)
@@ -70,7 +66,7 @@ class Chains:
 
     def warm_up(self, chunks: int, progress: Progress) -> bool:
         """Adapt, pooling the tuning between windows. Returns whether every update came out well."""
-        windows = tuning_windows(chunks)
+        windows = _windows(chunks)
         for number, length in enumerate(windows, 1):
             seen: list[list[tuple[Info, ...]]] = [[] for _ in self._values]
 
@@ -82,13 +78,17 @@ class Chains:
             infos = _join([_join(chunks, 1) for chunks in seen], 0)
             with np.errstate(all="ignore"):  # A chain that ran off to infinity is reported later.
                 if number == len(windows):
-                    return all(u.succeeded(i) for u, i in zip(self.updates, infos, strict=True))
+                    return all([u.succeeded(i) for u, i in zip(self.updates, infos, strict=True)])
                 tunings = _join(self._tunings, 0)
                 if number >= RESCUE_FROM_WINDOW:
                     tunings, infos = self._rescue(tunings, infos)
                 parts = zip(self.updates, tunings, infos, strict=True)
-                self._share(tuple(update.tune(tuning, info) for update, tuning, info in parts))
+                self._tunings = self._grouped(tuple(u.retune(t, info) for u, t, info in parts))
         return True
+
+    def restart(self, values: Values) -> None:
+        """Move the chains to `values`, which have a row for each. Their tuning stays."""
+        self._values = self._grouped(values)
 
     def draw(self, count: int, progress: Progress) -> dict[str, np.ndarray]:
         """The next `count` draws of every chain, as `(chains, count, ...)`."""
@@ -106,10 +106,8 @@ class Chains:
                 result[name][place] = np.asarray(value)[:chains, :steps]
             for total, info in zip(totals[group], infos, strict=True):
                 length = steps * info.accepted.shape[1] // self._steps
-                flags = [
-                    0 if x is None else np.asarray(x)[:chains, :length].sum() for x in info[:4]
-                ]
-                total += [chains * length, *flags]
+                *events, skipped = (_count(x, chains, length) for x in info[:5])
+                total += [chains * length - skipped, *events]
             progress(chains * steps)
 
         self._run(math.ceil(count / self._steps), False, store)
@@ -123,9 +121,9 @@ class Chains:
             steps, accepted, diverged, nan, strained = self._totals[number - 1].tolist()
             stats[f"{update.label} #{number}" if update.label in stats else update.label] = {
                 "steps": int(steps),
-                "acceptance_rate": accepted / steps,
+                "acceptance_rate": accepted / steps if steps else math.nan,
                 "divergences": int(diverged),
-                "nan_proposals": int(nan),
+                "nan_proposals": math.ceil(nan),
                 "near_precision_limit": int(strained),
             }
         return stats
@@ -171,12 +169,20 @@ class Chains:
             return tunings, infos
         source = np.arange(len(stranded))
         source[stranded] = np.resize(source[~stranded], stranded.sum())
-        values = _join(self._values, 0)
-        self._values = [_select(values, rows) for rows in source.reshape(-1, self._width)]
+        self.restart(_select(_join(self._values, 0), source))
         return _select((tunings, infos), source)
 
-    def _share(self, tunings: tuple[Any, ...]) -> None:
-        self._tunings = [_stack([tunings] * self._width)] * len(self._values)
+    def _grouped(self, tree: Any) -> list[Any]:
+        """Rows for each chain, as rows for each group. Copies of the first fill the last group."""
+        rows = np.resize(np.arange(self.count), (math.ceil(self.count / self._width), self._width))
+        return [_select(tree, group) for group in rows]
+
+
+def _windows(chunks: int) -> list[int]:
+    """The lengths, in chunks, of the windows of a warm-up. Each but the last ends in tuning."""
+    shares = np.array([0, 0.025, 0.05, 0.1, 0.2, 0.4, 0.85])
+    ends = np.minimum(np.ceil(shares * chunks), max(chunks - 1, 0))
+    return np.diff(np.unique([*ends, chunks])).astype(int).tolist()
 
 
 def _chunk_steps(transition: Transition, recorded: Sequence[Site], thin: int, width: int) -> int:
@@ -187,6 +193,21 @@ def _chunk_steps(transition: Transition, recorded: Sequence[Site], thin: int, wi
     # A run in bulk pays for two extra evaluations, so it is kept long while memory allows.
     shortest = min(MIN_STEPS, MAX_CHUNK_OPERATIONS / cost) if thin == 1 else 1
     return max(int(np.clip(CHUNK_OPERATIONS / cost, shortest, longest)), 1)
+
+
+def _count(flags: Array, chains: int, steps: int) -> float:
+    if flags is None:
+        return 0
+    part = np.asarray(flags)[:chains, :steps]
+    return float(np.count_nonzero(part) if part.dtype == bool else part.sum())
+
+
+def _group_width(transition: Transition, chains: int) -> int:
+    """Chains run apart if they would wait for each other, or if `vmap` would gain nothing."""
+    apart = transition.bulk or transition.uneven or transition.cost < TINY_STEP
+    if apart and chains <= MAX_SEPARATE:
+        return 1
+    return math.ceil(chains / (_cores() * math.ceil(chains / (_cores() * MAX_WIDTH))))
 
 
 def _stack(trees: list[Any]) -> Any:

@@ -1,6 +1,6 @@
 """Whether chains agree. A cheap screen finds the worst elements, and ArviZ judges those."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ MAX_RHAT = 1.01
 JUDGED = 24  # Elements chosen by each of the screen's measures.
 JUDGED_DRAWS = 400_000  # But any number of elements is judged, up to this many draws in all.
 BATCHES = 24
+CERTAIN = 0.99  # The share of every chain that a discrete element must spend at one value.
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,13 @@ class Diagnosis:
         return max(MAX_RHAT, float(np.sqrt(1 + spread / max(self.least_ess, 100 * chains))))
 
 
-def diagnose(draws: Mapping[str, np.ndarray], must_move: Collection[str]) -> Diagnosis:
-    """An element that never changes is stuck if its site `must_move`, and otherwise exempt."""
+def diagnose(draws: Mapping[str, np.ndarray], must_leave: Mapping[str, np.ndarray]) -> Diagnosis:
+    """`must_leave` has each chain's start, for the sites that could be stuck."""
     flat = {name: x.reshape(*x.shape[:2], -1) for name, x in draws.items() if x.size}
     elements, scores = [], []
     with np.errstate(all="ignore"):
         for name, x in flat.items():
-            varies = np.fmax.reduce(x, (0, 1)) > np.fmin.reduce(x, (0, 1))
-            columns = np.flatnonzero(varies | (name in must_move))
+            columns = np.flatnonzero(~_exempt(x, must_leave.get(name)))
             elements += [(name, column) for column in columns.tolist()]
             scores.append(_screen(x)[:, columns])
     if not elements:
@@ -60,6 +60,16 @@ def diagnose(draws: Mapping[str, np.ndarray], must_move: Collection[str]) -> Dia
         ess[name] = min(ess.get(name, np.inf), figures[0])
         rhat[name] = max(rhat.get(name, 0.0), figures[1])
     return Diagnosis(ess, rhat, len(elements), len(worst) < len(elements))
+
+
+def _exempt(x: np.ndarray, starts: np.ndarray | None) -> np.ndarray:
+    """The elements that are constant by construction, or discrete and all but certain."""
+    if x.dtype.kind == "f":
+        varies = np.fmax.reduce(x, (0, 1)) > np.fmin.reduce(x, (0, 1))
+        return ~varies & (starts is None)
+    stuck = starts is not None and np.all(x == starts.reshape(len(x), 1, -1))
+    usual = np.median(x[0, :: max(x.shape[1] // 9, 1)], axis=0)
+    return (np.mean(x == usual, axis=1).min(0) >= CERTAIN) & ~np.bool_(stuck)
 
 
 def _judge(x: Floats) -> tuple[float, float]:

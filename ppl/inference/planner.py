@@ -5,12 +5,14 @@ from collections.abc import Collection, Iterator
 
 from ppl.errors import ModelError, NotConjugateError, plural
 from ppl.inference.conditionals import derive, gaussian_block
+from ppl.inference.conditionals.enumerated import is_finite
 from ppl.inference.kernels.base import Kernel, check_kernel_type
 from ppl.inference.kernels.collapsed import Collapsed
 from ppl.inference.kernels.cycle import Cycle
 from ppl.inference.kernels.gibbs import Gibbs
 from ppl.inference.kernels.independence import Independence
 from ppl.inference.kernels.nuts import NUTS
+from ppl.inference.kernels.slice import Slice
 from ppl.model.target import Target
 
 FEW = 20
@@ -40,11 +42,39 @@ def plans(target: Target, kernel: Kernel | None = None) -> Iterator[Kernel]:
 
 
 def _choices(target: Target, names: list[str]) -> Iterator[Kernel]:
+    discrete = [name for name in names if target.sites[name].support.discrete]
+    if continuous := [name for name in names if name not in discrete]:
+        for choice in _continuous(target, continuous):
+            yield _in_turn([*_discrete(target, discrete), choice])
+    else:
+        yield _in_turn(_discrete(target, discrete))
+
+
+def _discrete(target: Target, names: list[str]) -> list[Kernel]:
+    finite = [name for name in names if is_finite(target.sites[name])]
+    kernels: list[Kernel] = (
+        [Gibbs(*finite).because("discrete: every value is tried")] if finite else []
+    )
+    if rest := [name for name in names if name not in finite]:
+        kernels.append(
+            Slice(*rest, elementwise=True).because("discrete, with no fixed list of values")
+        )
+    return kernels
+
+
+def _in_turn(kernels: list[Kernel]) -> Kernel:
+    return Cycle(*kernels) if len(kernels) > 1 else kernels[0]
+
+
+def _continuous(target: Target, names: list[str]) -> Iterator[Kernel]:
     block = gaussian_block(target, names)
     rest = [name for name in names if name not in block]
     explains_data = any(term.observed for term in target.touching(block).terms)
     if not block or (not explains_data and _size(target, block) < _size(target, rest)):
-        yield NUTS(*names).because("no normal block that is worth integrating out")
+        why = "no normal block that is worth integrating out"
+        if _size(target, names) <= FEW and target.isolates(names):
+            yield Independence(*names).because(f"{why}: proposals learnt in warm-up")
+        yield NUTS(*names).because(why)
         return
     cost, parts = _relative_cost(target, block), _split(target, block)
     if (
@@ -81,7 +111,7 @@ def _alternate(target: Target, blocks: list[list[str]], rest: list[str]) -> Kern
         for block in blocks
     ]
     kernels += [NUTS(*rest).because(_describe_rest(target, rest))] if rest else []
-    return Cycle(*kernels) if len(kernels) > 1 else kernels[0]
+    return _in_turn(kernels)
 
 
 def _split(target: Target, block: list[str]) -> list[list[str]]:

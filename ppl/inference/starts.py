@@ -1,16 +1,18 @@
 """Finding a point of positive density for a chain to start from."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ppl.arrays import Array, Values, to_host
+from ppl.distributions.supports import Integers
 from ppl.errors import ModelError, quoted
 from ppl.inference.transition import Compiler
 from ppl.keys import as_key, key_data
-from ppl.model.coordinates import require_continuous
 from ppl.model.graph import Point
-from ppl.model.target import Target, Term
+from ppl.model.target import KEY, Site, Target, Term
 
 ATTEMPTS = 300
 
@@ -24,14 +26,20 @@ def start_chains(
     compiler: Compiler,
 ) -> list[Values]:
     """A valid start for each chain. `arrays` are the data, to blame if there is none."""
-    given, keys = target.conform(init), key_data(rng, chains)
+    given, keys = given_start(target, init), key_data(rng, chains)
     search = compiler(lambda key, given: find_start(as_key(key), target, given), keys[0], given)
     starts = []
     for key in keys:
         values, terms = to_host(search(key, given))
-        _check_start(target, terms, given, arrays)
+        check_start(target, terms, given, arrays)
         starts.append(values)
     return starts
+
+
+def given_start(target: Target, init: Values) -> Values:
+    """The start values that the user or the model gives."""
+    own = {name: site.start for name, site in target.sites.items() if site.start is not None}
+    return target.conform(own | init)
 
 
 def find_start(key: Array, target: Target, given: Values) -> tuple[Values, Array]:
@@ -41,35 +49,54 @@ def find_start(key: Array, target: Target, given: Values) -> tuple[Values, Array
     range from a hundredth to a thousand. All the terms are finite unless every attempt failed.
     """
     free = [site for site in target.sites.values() if site.name not in given]
-    require_continuous(free)
     sizes = np.array([site.free_size for site in free], int)
     owners = np.repeat(np.arange(len(free)), sizes)
-
-    def place(offsets: Array) -> Point:
-        point = Point(dict(given))
-        for site, offset in zip(free, jnp.split(offsets, np.cumsum(sizes)), strict=False):
-            value, _ = point.evaluate(site.support).constrain(offset.reshape(site.free_shape))
-            point.values[site.name] = value + point[site.location] if site.location else value
-        return point
 
     def attempt(state: Array) -> Array:
         count, _, best = state
         noise = jax.random.uniform(jax.random.fold_in(key, count), (2, len(owners)), float, -1, 1)
         radii = jnp.where(
-            count < 5, 1, 10 ** (0.5 + 2.5 * noise[0, np.searchsorted(owners, owners)])
+            count < 6, 1, 10 ** (0.5 + 2.5 * noise[0, np.searchsorted(owners, owners)])
         )
-        point = place(offsets := radii * noise[1])
+        point, offsets = Point(dict(given)), jnp.split(radii * noise[1], np.cumsum(sizes))
+        for number, (site, offset) in enumerate(zip(free, offsets, strict=False)):
+            offset = offset.reshape(site.free_shape)
+            if site.support.discrete:
+                own = jax.random.fold_in(key, ATTEMPTS * (number + 1) + count)
+                point.values[site.name] = _place_discrete(site, point, offset, own, count)
+            else:
+                value, _ = point.evaluate(site.support).constrain(offset)
+                point.values[site.name] = value + point[site.location] if site.location else value
         terms = jnp.array([_judge(term, target, given, point) for term in target.terms], float)
         # The attempt with the fewest bad terms is the one that shows what is really wrong.
         better = (count == 0) | (jnp.isfinite(terms).sum() > jnp.isfinite(best).sum())
-        return count + 1, jnp.where(better, offsets, state[1]), jnp.where(better, terms, best)
+        found = {site.name: point.values[site.name] for site in free}, terms
+        return count + 1, *jax.tree.map(partial(jnp.where, better), found, state[1:])
 
     def searching(state: Array) -> Array:
         return (state[0] < ATTEMPTS) & ~jnp.isfinite(state[2]).all()
 
-    start = 0, jnp.zeros(len(owners)), jnp.full(len(target.terms), jnp.nan)
-    _, offsets, terms = jax.lax.while_loop(searching, attempt, start)
-    return place(offsets).values, terms
+    blank = {site.name: jnp.zeros(site.shape, site.value.dtype) for site in free}
+    start = 0, blank, jnp.full(len(target.terms), jnp.nan)
+    _, values, terms = jax.lax.while_loop(searching, attempt, start)
+    return given | values, terms
+
+
+def _place_discrete(site: Site, point: Point, offset: Array, key: Array, count: Array) -> Array:
+    """By turns a draw from the prior, values near the top of the support, and near its bottom."""
+    support = point.evaluate(site.support)
+    if site.prior_draw:
+        words = jax.random.bits(key, (2,), "uint32")
+        value = Point(point.values | {KEY: words})[site.prior_draw].astype(int)
+    else:
+        value = support.constrain(offset)[0]
+    if not isinstance(support, Integers):
+        return value
+    lift = jnp.ceil(jnp.max(jnp.abs(offset), initial=0))
+    top = jnp.where(jnp.isfinite(support.high), support.high, value + lift)
+    bottom = jnp.where(jnp.isfinite(support.low), support.low, value - lift)
+    chosen = jnp.select([count % 3 == 1, count % 3 == 2], [top, bottom], value)
+    return jnp.clip(chosen, support.low, support.high).astype(int)
 
 
 def _judge(term: Term, target: Target, given: Values, point: Point) -> Array:
@@ -80,7 +107,7 @@ def _judge(term: Term, target: Target, given: Values, point: Point) -> Array:
     return jnp.where(jnp.isfinite(free).all(), term.log_density(point), jnp.nan)
 
 
-def _check_start(
+def check_start(
     target: Target, terms: np.ndarray, given: Values, arrays: dict[str, np.ndarray]
 ) -> None:
     for term, value in zip(target.terms, terms, strict=True):

@@ -18,14 +18,14 @@ MAX_NAN_SHARE = 0.02
 
 
 class Info(NamedTuple):
-    """What happened at each step."""
+    """What happened at each step: a flag, a share of the elements, or None for never."""
 
     accepted: Array
-    diverged: Array
-    nan: Array
-    strained: Array = None  # Whether the step came close to the limit of floating point.
-    position: Array = None  # For tuning, as is the gradient.
-    gradient: Array = None
+    diverged: Array = None
+    nan: Array = None
+    strained: Array = None  # Close to the limit of floating point.
+    skipped: Array = None  # Passed over by a random scan.
+    record: Any = None  # What the update's own `tune` wants to know.
 
 
 class Run(NamedTuple):
@@ -46,6 +46,8 @@ class Transition:
     """Counted operations for one step."""
     bulk: bool = False
     """Whether the steps of a run are evaluated side by side."""
+    uneven: bool = False
+    """Whether the work of a step varies, so that chains in lockstep would wait for each other."""
 
     def advance(
         self, key: Array, values: Values, tunings: tuple[Tuning, ...], steps: int, adapting: Array
@@ -62,10 +64,10 @@ class Update(Transition):
     """The steps of warm-up that it wants."""
     longest_run: int = 100
     """In steps. Pooled tuning happens only between runs."""
-    uneven: bool = False
-    """Whether the work of a step varies, so that chains in lockstep would wait for each other."""
     doubt: str = ""
-    """A reason not to trust the fit, which `prepare` came across."""
+    """A reason not to trust the fit, which the update came across."""
+    settles: frozenset[str] = frozenset()
+    """Discrete sites that it cannot leave stuck, so that an element which stays put is certain."""
 
     @property
     def updates(self) -> Sequence["Update"]:  # type: ignore[override]
@@ -96,20 +98,48 @@ class Update(Transition):
         """
         return jax.tree.map(lambda x: x[0], tunings)
 
+    def retune(self, tunings: Tuning, info: Info) -> Tuning:
+        """Each chain's tuning for the next window. Override it to keep a part unshared."""
+        xp, chains = info.accepted.__array_namespace__(), len(info.accepted)
+        return jax.tree.map(
+            lambda x: xp.broadcast_to(x, (chains, *np.shape(x))), self.tune(tunings, info)
+        )
+
     def stranded(self, info: Info) -> np.ndarray:
         """Which chains, after a window of warm-up, have still to reach any mode at all."""
         return np.zeros(len(info.accepted), bool)
 
     def succeeded(self, info: Info) -> bool:
         """Whether the last window of warm-up shows that this update suits the posterior."""
-        return bool(np.mean(info.nan) < MAX_NAN_SHARE)
+        return info.nan is None or bool(np.mean(info.nan) < MAX_NAN_SHARE)
 
 
-def tuning_windows(runs: int, shortest: int = 1) -> list[int]:
-    """The lengths, in runs, of the windows of a warm-up. Each but the last ends in tuning."""
-    shares, units = np.array([0, 0.025, 0.05, 0.1, 0.2, 0.4, 0.85]), runs // shortest
-    ends = shortest * np.minimum(np.ceil(shares * units), max(units - 1, 0))
-    return np.diff(np.unique([*ends, runs])).astype(int).tolist()
+class Stepwise(Update):
+    """An update that gains nothing from knowing that several steps follow each other."""
+
+    sites: Sequence[str]
+
+    def step(
+        self, key: Array, values: Values, tuning: Tuning, adapting: Array
+    ) -> tuple[Values, Tuning, Info]:
+        """The update's own sites after one step."""
+        raise NotImplementedError
+
+    def move(
+        self, key: Array, values: Values, tuning: Tuning, steps: int, adapting: Array
+    ) -> tuple[Values, Tuning, Info]:
+        def step(state: tuple[Values, Tuning], key: Array) -> tuple[Any, Any]:
+            block, tuning, info = self.step(key, values | state[0], state[1], adapting)
+            return (block, tuning), (block, info)
+
+        start = {name: values[name] for name in self.sites}
+        (_, tuning), (path, info) = jax.lax.scan(step, (start, tuning), split(key, steps))
+        return path, tuning, info
+
+
+def split(key: Array, count: int) -> Array:
+    """Keys for `count` steps. Each split costs compilation, so one step gets the key itself."""
+    return key[None] if count == 1 else jax.random.split(key, count)
 
 
 def merge_steps(infos: tuple[Info, ...]) -> tuple[Info, ...]:

@@ -1,30 +1,41 @@
 """Some sites of a target as one unconstrained vector."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ppl.arrays import Array, Values
-from ppl.errors import ModelError
 from ppl.model.graph import Point
-from ppl.model.target import Site, Target
+from ppl.model.target import Target, add_terms
 
 
 class Coordinates:
-    """The bijection for a block of sites, and the block's density under it."""
+    """The bijection for a block of sites, and the block's density under it.
+
+    A whole number `k` is every point from `k` to `k + 1`, so continuous moves serve it too.
+    """
 
     def __init__(self, target: Target, names: Collection[str]) -> None:
         self.sites = target.select(names)
         self.target = target.touching(names)
-        require_continuous(self.sites)
-        self._ends = np.cumsum([site.free_size for site in self.sites])
-        self.size = int(self._ends[-1])
+        sizes = [site.free_size for site in self.sites]
+        self._ends, self.size = np.cumsum(sizes), sum(sizes)
+        self.discrete = np.repeat([site.support.discrete for site in self.sites], sizes)
 
     def pack(self, values: Values) -> Array:
         point = Point(values)
         parts = [point.evaluate(s.support).unconstrain(point[s.value]) for s in self.sites]
         return jnp.concatenate([jnp.ravel(part) for part in parts])
+
+    def enter(self, key: Array, values: Values) -> Array:
+        """The position of `values`, with each whole number at a random one of its points."""
+        position = self.pack(values)
+        if not self.discrete.any():
+            return position
+        inside = position + jax.random.uniform(jax.random.fold_in(key, 1), position.shape)
+        return jnp.where(self.discrete & (inside < position + 1), inside, position)
 
     def unpack(self, position: Array, values: Values) -> tuple[Values, Array]:
         """The block's sites at `position`, given the others, and the log Jacobian."""
@@ -36,18 +47,22 @@ class Coordinates:
             log_jacobian += log_slope
         return {site.name: point.values[site.name] for site in self.sites}, log_jacobian
 
+    def moved(self, start: Array, end: Array, values: Values) -> Values:
+        """The block at `end`. Elements that have not moved keep their value, without rounding."""
+        before, after = (self.unpack(position, values)[0] for position in (start, end))
+        return {n: jnp.where(x == before[n], values[n], x) for n, x in after.items()}
+
+    def summands(self, position: Array, values: Values) -> tuple[list[Array], Values]:
+        """The terms of the log density at `position`, and the block's sites there."""
+        block, log_jacobian = self.unpack(position, values)
+        return [*self.target.summands(values | block), jnp.asarray(log_jacobian)], block
+
     def evaluate(self, position: Array, values: Values) -> tuple[Array, Values]:
         """The log density at `position`, up to a constant, and the block's sites there."""
-        block, log_jacobian = self.unpack(position, values)
-        log_density = self.target.log_density(values | block) + log_jacobian
-        # An infinite density, met where a value has rounded on to its bound, would trap a chain.
-        return jnp.where(log_density == jnp.inf, jnp.nan, log_density), block
+        summands, block = self.summands(position, values)
+        return untrapped(add_terms(summands)), block
 
 
-def require_continuous(sites: Iterable[Site]) -> None:
-    for site in sites:
-        if site.support.discrete:
-            raise ModelError(
-                f"`{site.name}` is discrete and not observed, and only continuous latents can be "
-                f"sampled. Sum it out with `ppl.factor`.{site.source}"
-            )
+def untrapped(log_density: Array) -> Array:
+    """NaN for an infinite density, met where a value has rounded on to its bound: it would trap."""
+    return jnp.where(log_density == jnp.inf, jnp.nan, log_density)

@@ -25,7 +25,7 @@ _CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "remat2": "jaxpr"}
 _numbers = itertools.count()
 
 
-def latent(name: str, shape: Shape, dtype: type) -> Array:
+def latent(name: str, shape: Shape, dtype: Any) -> Array:
     """A new input of the function being traced."""
     return _latent_p.bind(name=name, shape=shape, dtype=jax.dtypes.canonicalize_dtype(dtype))
 
@@ -76,6 +76,11 @@ class Node:
             for equation in inner.eqns
         }
 
+    def inlined(self) -> list[Var] | None:
+        """For a function with a custom derivative: its results in plain nodes, for analysis."""
+        inner = self.params.get("call_jaxpr")
+        return _read(inner, self.inputs, self.source, []) if inner else None
+
     def apply(self, *args: Array) -> list[Array]:
         with self.context.manager:
             result = self.primitive.bind(*args, **self.primitive.get_bind_params(self.params))
@@ -97,6 +102,13 @@ def trace(function: Callable[[], Any]) -> tuple[Any, list[Node]]:
     closed, shapes = jax.make_jaxpr(function, return_shape=True)()
     nodes: list[Node] = []
     return jax.tree.unflatten(jax.tree.structure(shapes), _read(closed, [], None, nodes)), nodes
+
+
+def extend(function: Callable[..., Any], *inputs: Var) -> Any:
+    """A function of vars, as further vars of the same graph."""
+    examples = [jax.ShapeDtypeStruct(var.shape, var.dtype) for var in inputs]
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
+    return jax.tree.unflatten(jax.tree.structure(shapes), _read(closed, inputs, None, []))
 
 
 def _read(
@@ -134,6 +146,10 @@ def _outputs(node: Node, avals: list[Any]) -> list[Var]:
         return [Var(aval.shape, aval.dtype, reads, node=node) for aval in avals]
     values = node.compute(*(var.value for var in node.inputs))
     return [_constant(value, aval) for value, aval in zip(values, avals, strict=True)]
+
+
+def constant(value: float) -> Var:
+    return _constant(value, jax.typeof(value))
 
 
 def _constant(value: Any, aval: Any, borrowed: bool = False) -> Var:

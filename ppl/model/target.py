@@ -1,18 +1,24 @@
 """A target: a log density over named sites, as a sum of terms."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+import operator
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ppl.arrays import Array, Shape, Values, is_traced
 from ppl.distributions.supports import Support
 from ppl.errors import ModelError, quoted
+from ppl.model import graph
 from ppl.model.graph import Point, Var
 from ppl.model.source import Source
+
+KEY = "<key>"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +33,10 @@ class Site:
     """With a `Var` for each bound."""
     location: Var | None = None
     """The centre of the prior, for a site on the whole real line."""
+    prior_draw: Var | None = None
+    """For a discrete site: a draw given its parents, from the random words that `KEY` names."""
+    start: Array = None
+    """Where chains start, if the model says."""
 
     @property
     def shape(self) -> Shape:
@@ -57,6 +67,8 @@ class Term:
     """`(r, c)`, where the log density is `c - |r|^2 / 2`."""
     integrates: "tuple[tuple[Site, ...], tuple[Term, ...]] | None" = None
     """For an integral: the sites that it is over, and the terms that it replaces."""
+    plain_prior: bool = False
+    """Whether it is a latent's prior, from a family that is known to have one peak."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +85,21 @@ class Target:
         return sum(term.cost for term in self.terms)
 
     def log_density(self, values: Values) -> Array:
+        return add_terms(self.summands(values))
+
+    def summands(self, values: Values) -> list[Array]:
         point = Point(values)
-        terms = [term.log_density(point) for term in self.terms]
-        # Outside one site's support, the terms of its children may well be NaN.
-        outside = jnp.any(jnp.array([term == -jnp.inf for term in terms], bool))
-        return jnp.where(outside, -jnp.inf, sum(terms, 0.0))
+        return [term.log_density(point) for term in self.terms]
+
+    def trace(self, function: Callable[[Values], Any]) -> Any:
+        """A function of the sites' values as a new graph, with its constants folded."""
+
+        def run() -> Any:
+            sites = self.sites.items()
+            return function({n: graph.latent(n, s.shape, s.value.dtype) for n, s in sites})
+
+        with np.errstate(all="ignore"):
+            return graph.trace(run)[0]
 
     def select(self, names: Iterable[str]) -> list[Site]:
         """The named sites, in the model's order."""
@@ -117,6 +139,12 @@ class Target:
         )
 
 
+def add_terms(terms: Sequence[Array]) -> Array:
+    # Outside one site's support, the terms of its children may well be NaN.
+    outside = reduce(operator.or_, [term == -jnp.inf for term in terms], False)
+    return jnp.where(outside, -jnp.inf, sum(terms, 0.0))
+
+
 def conform(values: Values, sites: Mapping[str, Var]) -> Values:
     """Values given by a user, with their sites' shapes and types. One number fills a whole site."""
     result = {}
@@ -135,3 +163,19 @@ def conform(values: Values, sites: Mapping[str, Var]) -> Values:
             raise ModelError(f"`{name}` is discrete, but its value is not a whole number.")
         result[name] = xp.broadcast_to(array.astype(var.dtype), var.shape)
     return result
+
+
+class Readable(dict[str, Array]):
+    """Values as a user's function gets them: asking for an absent site is a clear error."""
+
+    def __missing__(self, name: str) -> Array:
+        raise ModelError(
+            f"`{name}` cannot be read here; {quoted(self, most=20) or 'nothing'} can. Observed and "
+            "deterministic sites are left out, as are those that are integrated out, and a "
+            "conditional's own site."
+        )
+
+
+jax.tree_util.register_pytree_node(
+    Readable, lambda values: ((dict(values),), None), lambda _, children: Readable(*children)
+)

@@ -1,30 +1,22 @@
 """Tracing a model function once, into a target and the values that it records."""
 
-import traceback
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ppl.arrays import Array, Shape
+from ppl.arrays import Array, Shape, Values
 from ppl.distributions import supports
 from ppl.distributions.base import Distribution, Gaussian, is_gaussian, restrict
-from ppl.errors import ModelError
+from ppl.keys import as_key
 from ppl.model import checks, graph
 from ppl.model.data import Dataset
 from ppl.model.primitives import Run
-from ppl.model.source import Source, show_line
-from ppl.model.target import Site, Target, Term
-
-_NEEDS_CONCRETE = (
-    jax.errors.ConcretizationTypeError,
-    jax.errors.NonConcreteBooleanIndexError,
-    jax.errors.TracerArrayConversionError,
-    jax.errors.TracerIntegerConversionError,
-)
+from ppl.model.slips import explained
+from ppl.model.source import Source
+from ppl.model.target import KEY, Site, Target, Term
 
 
 @dataclass(frozen=True)
@@ -47,6 +39,7 @@ class _Statement:
     source: Source
     family: str
     domains: dict[str, supports.Support]
+    rugged: bool
 
 
 class _Recorder(Run):
@@ -82,36 +75,30 @@ class _Recorder(Run):
         if isinstance(distribution, Gaussian) and is_gaussian(distribution):
             normalisers = jnp.broadcast_to(distribution.log_normaliser(value), log_density.shape)
             arrays["gaussian"] = distribution.standardise(value), jnp.sum(normalisers)
-        self._note(type(distribution).__name__, distribution.domains, arrays)
+        if obs is None and support.discrete and distribution.drawable:
+            arrays["prior_draw"] = distribution.draw(as_key(graph.latent(KEY, (2,), "u4")), shape)
+        self._note(type(distribution).__name__, arrays, distribution.domains, distribution.rugged)
         return result
 
     def deterministic(self, value: Array) -> None:
-        self._note("deterministic", {}, {"value": value})
+        self._note("deterministic", {"value": value}, {})
 
     def factor(self, log_weight: Array) -> None:
-        self._note("factor", {}, {"log_density": log_weight})
+        self._note("factor", {"log_density": log_weight}, {})
 
-    def _note(self, family: str, domains: dict[str, Any], arrays: dict[str, Any]) -> None:
-        self.statements.append(_Statement(self.name, self.dims, self.source, family, domains))
+    def _note(
+        self, family: str, arrays: dict[str, Any], domains: dict[str, Any], rugged: bool = True
+    ) -> None:
+        statement = _Statement(self.name, self.dims, self.source, family, domains, rugged)
+        self.statements.append(statement)
         self._arrays.append(arrays)
 
 
-def trace_model(dataset: Dataset) -> Traced:
+def trace_model(dataset: Dataset, start: Values) -> Traced:
     """Trace and check a model. Raises `ModelError` for whatever is wrong with it or its data."""
     recorder = _Recorder(dataset)
-    try:
-        with np.errstate(all="ignore"):
-            described, nodes = graph.trace(recorder)
-    except _NEEDS_CONCRETE as error:
-        raise ModelError(
-            f"Python or NumPy needs a concrete value here, and got a traced one.{_line(error)}\n"
-            "On latents, use `jax.numpy` (`jnp.where` in place of `if`). To compute a shape, a "
-            "mask or a condition from data, use NumPy."
-        ) from error
-    except ModelError:
-        raise
-    except (IndexError, TypeError, ValueError) as error:
-        raise ModelError(f"The model fails on its data: {error}{_line(error)}") from error
+    with explained("The model fails on its data"), np.errstate(all="ignore"):
+        described, nodes = graph.trace(recorder)
     checks.check_indices(nodes, dataset)
     latents, recorded, drawn, terms = {}, {}, {}, []
     for statement, found in zip(recorder.statements, described, strict=True):
@@ -124,22 +111,26 @@ def trace_model(dataset: Dataset) -> Traced:
             if found["observed"].reads and not isinstance(found["support"], supports.Real):
                 found.pop("gaussian", None)  # The support is then a condition on the latents.
         if "value" in found:
-            recorded[name] = _site(statement, found)
+            recorded[name] = _site(statement, found, start.get(name))
             if "support" in found:
                 latents[name] = recorded[name]
         if "support" in found:
             drawn[name] = found.get("value") or found["observed"]
         if "log_density" in found:
             terms.append(_term(statement, found))
-    checks.check_control_flow(nodes, {name: site.value for name, site in latents.items()})
+    in_model = [node for node in nodes if not any(KEY in var.reads for var in node.inputs)]
+    checks.check_control_flow(in_model, {name: site.value for name, site in latents.items()})
     names = [s.name for s in recorder.statements if s.name in recorded or s.name in drawn]
     return Traced(Target(latents, tuple(terms)), recorded, drawn, names)
 
 
-def _site(statement: _Statement, found: dict[str, Any]) -> Site:
+def _site(statement: _Statement, found: dict[str, Any], start: Array) -> Site:
     support = found.get("support", supports.Support())
     location = found["parameters"].get("loc") if isinstance(support, supports.Real) else None
-    return Site(statement.name, found["value"], statement.dims, statement.source, support, location)
+    name, dims, source = statement.name, statement.dims, statement.source
+    return Site(
+        name, found["value"], dims, source, support, location, found.get("prior_draw"), start
+    )
 
 
 def _term(statement: _Statement, found: dict[str, Any]) -> Term:
@@ -153,15 +144,5 @@ def _term(statement: _Statement, found: dict[str, Any]) -> Term:
         graph.count_operations([log_density]),
         observed="observed" in found,
         gaussian=found.get("gaussian"),
+        plain_prior="value" in found and not statement.rugged,
     )
-
-
-def _line(error: BaseException) -> str:
-    """The innermost line of the traceback that is not in a library that tracing goes through."""
-    libraries = {"jax", "numpy", "ppl", "scipy"}
-    lines = [
-        show_line(frame.f_code.co_filename, line)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in libraries
-    ]
-    return lines[-1] if lines else ""

@@ -1,9 +1,12 @@
 """What analysis derives for a block."""
 
+from collections.abc import Collection
 from typing import Protocol
 
 from ppl.arrays import Array, Values
 from ppl.distributions import Distribution
+from ppl.errors import NotConjugateError, quoted
+from ppl.inference.transition import Info
 from ppl.model.graph import Point
 
 
@@ -14,10 +17,10 @@ class Conditional(Protocol):
     """Counted operations for a draw or a normaliser."""
     description: str
 
-    def draw(self, key: Array, values: Values, path: Values, steps: int) -> tuple[Values, Array]:
+    def draw(self, key: Array, values: Values, path: Values, steps: int) -> tuple[Values, Info]:
         """A draw for each step, in which the other sites are at `values` or on `path`.
 
-        Each comes with a bound on its rounding error, as a share of what can be tolerated.
+        One that floating point has spoilt is not `accepted`.
         """
 
     def log_normaliser(self, point: Point) -> Array:
@@ -28,3 +31,10 @@ class Conditional(Protocol):
 
     def distribution(self, name: str, point: Point) -> Distribution:
         """One site's share of the conditional, with NumPy parameters if `point` is concrete."""
+
+
+def refusal(names: Collection[str], fault: str, instead: str = "NUTS") -> NotConjugateError:
+    return NotConjugateError(
+        f"No closed-form conditional was found for {quoted(names)}: {fault}\n"
+        f"Use `{instead}({', '.join(map(repr, names))})`, or name no kernel and one will be chosen."
+    )

@@ -11,8 +11,10 @@ from ppl.analysis.factors import TooLargeError
 from ppl.arrays import Array, Values, is_traced, to_host
 from ppl.distributions import Distribution, LinearNormal, MultivariateNormal, Normal, supports
 from ppl.distributions.base import HALF_LOG_TWO_PI
-from ppl.errors import ModelError, NotConjugateError, plural, quoted
+from ppl.errors import ModelError, plural, quoted
+from ppl.inference.conditionals.base import refusal
 from ppl.inference.conditionals.quadratic import Quadratic
+from ppl.inference.transition import Info
 from ppl.linalg.rows import batch_last
 from ppl.model.graph import Point, Var
 from ppl.model.target import Site, Target, Term
@@ -21,20 +23,13 @@ from ppl.model.target import Site, Target, Term
 class GaussianConditional:
     def __init__(self, target: Target, names: Collection[str]) -> None:
         self._sites = target.select(names)
-        # A marginal of a normal is normal: sites already integrated out rejoin, unseen.
-        sites, terms = _expand(self._sites, target.touching(names).terms)
-        block = [site.name for site in sites]
-        for site in sites:
-            if fault := _fault(site, terms):
-                raise _refusal(names, fault)
-        if obstacle := next(obstacles(_residuals(terms), block), None):
-            raise _refusal(names, _explain(obstacle, terms, block))
+        sites, terms = prove_gaussian(target, names)
         try:
             with np.errstate(all="ignore"):
                 self._quadratic = quadratic = Quadratic(terms, sites)
         except TooLargeError:
             fault = f"it is normal, but too large or too dense to factorise.{sites[0].source}"
-            raise _refusal(names, fault) from None
+            raise refusal(names, fault) from None
         self._factorise = batch_last(quadratic.factorise)
         self._values = batch_last(quadratic.values)
         self.cost = quadratic.cost
@@ -50,7 +45,7 @@ class GaussianConditional:
         constant = quadratic.size * HALF_LOG_TWO_PI + quadratic.log_jacobian
         return batch_last(integral)(quadratic.weights.inputs(point)) + float(constant)
 
-    def draw(self, key: Array, values: Values, path: Values, steps: int) -> tuple[Values, Array]:
+    def draw(self, key: Array, values: Values, path: Values, steps: int) -> tuple[Values, Info]:
         def draw_one(noise: Array, moved: Values) -> tuple[Values, Array]:
             factor, _, error = self._factorise(
                 self._quadratic.weights.inputs(Point(values | moved))
@@ -59,7 +54,8 @@ class GaussianConditional:
             return {site.name: flat[site.name].reshape(site.shape) for site in self._sites}, error
 
         noise = jax.random.normal(key, (self._quadratic.size, steps))
-        return jax.vmap(draw_one, (1, 0))(noise, path)
+        drawn, error = jax.vmap(draw_one, (1, 0))(noise, path)
+        return drawn, Info(error < 1, nan=~(error < 1), strained=error > 0.01)
 
     def distribution(self, name: str, point: Point) -> Distribution:
         quadratic, site = self._quadratic, next(s for s in self._sites if s.name == name)
@@ -84,6 +80,19 @@ class GaussianConditional:
         if len(site.shape) == 1 and isinstance(site.support, supports.Real):
             return MultivariateNormal(mean, spread @ spread.T)
         return LinearNormal(mean, spread.reshape(*site.shape, -1), site.support)
+
+
+def prove_gaussian(target: Target, names: Collection[str]) -> tuple[list[Site], list[Term]]:
+    """The sites and terms of a jointly normal block, or a `NotConjugateError` that says why not."""
+    # A marginal of a normal is normal: sites already integrated out rejoin, unseen.
+    sites, terms = _expand(target.select(names), target.touching(names).terms)
+    block = [site.name for site in sites]
+    for site in sites:
+        if fault := _fault(site, terms):
+            raise refusal(names, fault)
+    if obstacle := next(obstacles(_residuals(terms), block), None):
+        raise refusal(names, _explain(obstacle, terms, block))
+    return sites, terms
 
 
 def gaussian_block(target: Target, names: Collection[str]) -> list[str]:
@@ -133,12 +142,4 @@ def _explain(obstacle: Obstacle, terms: Sequence[Term], block: Collection[str]) 
         how = f"{'it passes' if len(culprits) == 1 else 'they pass'} through `{node.label}`"
     return (
         f"the mean of `{term.name}` must be affine in {quoted(culprits)}, but {how}.{node.source}"
-    )
-
-
-def _refusal(names: Collection[str], fault: str) -> NotConjugateError:
-    general = ", ".join(map(repr, names))
-    return NotConjugateError(
-        f"No closed-form conditional was found for {quoted(names)}: {fault}\n"
-        f"Use `NUTS({general})`, or name no kernel and one will be chosen."
     )

@@ -1,9 +1,12 @@
 """What every kernel has: its sites, a way to bind it, and a printout."""
 
 import copy
-from typing import NamedTuple, Protocol, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, Self
 
+from ppl.arrays import Array, Values
 from ppl.errors import ModelError
+from ppl.inference.kernels.handwritten import Handwritten
 from ppl.inference.sampler import Sampler
 from ppl.inference.transition import Transition
 from ppl.model.target import Target
@@ -21,7 +24,10 @@ class Line(NamedTuple):
 
 
 class Kernel:
-    """A description of a Markov transition that updates `sites` and keeps the posterior."""
+    """A Markov transition that updates `sites` and keeps the posterior.
+
+    To write your own, subclass this and override `step`.
+    """
 
     reason = ""
 
@@ -30,8 +36,19 @@ class Kernel:
             raise ModelError(f"{type(self).__name__} takes one or more site names, not {sites!r}.")
         self.sites = tuple(dict.fromkeys(sites))
 
+    def step(self, key: Array, values: Values, log_density: Callable[[Values], Array]) -> Values:
+        """New values for this kernel's sites, for one chain.
+
+        `log_density(changes)` is the target, up to a constant, at `values` with those changes.
+        """
+        raise ModelError(f"{type(self).__name__} needs a method `step(key, values, log_density)`.")
+
     def transition(self, target: Target) -> Transition:
-        raise NotImplementedError
+        return Handwritten(repr(self), self.step, target, self.sites)
+
+    def options(self) -> dict[str, Any]:
+        """The arguments to print after the sites. Those that are None or False are left out."""
+        return {}
 
     def bind(self, model: HasTarget) -> Sampler:
         """Pure `init`, `warmup` and `step` for one chain, for a loop of your own."""
@@ -44,15 +61,28 @@ class Kernel:
         return other
 
     def lines(self) -> list[Line]:
-        return [Line(list_sites(self.sites), type(self).__name__, self.reason)]
+        method = type(self).__name__ + " by element" * self.options().get("elementwise", False)
+        return [Line(list_sites(self.sites), method, self.reason)]
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(map(repr, self.sites))})"
+        return self._call(*self.sites)
+
+    def _call(self, *arguments: object) -> str:
+        options = [
+            f"{name}={getattr(value, '__name__', None) or ' '.join(repr(value).split())}"
+            for name, value in self.options().items()
+            if value is not None and value is not False
+        ]
+        return f"{type(self).__name__}({', '.join([*map(repr, arguments), *options])})"
 
     def __str__(self) -> str:
         lines = [Line("sites", "method", "reason"), *self.lines()]
         sites, method = (max(len(line[k]) for line in lines) for k in (0, 1))
         return "\n".join(f"{a:{sites}}  {b:{method}}  {c}".rstrip() for a, b, c in lines)
+
+
+def nested(kernel: Kernel) -> list[Line]:
+    return [line._replace(sites=f"  {line.sites}") for line in kernel.lines()]
 
 
 def list_sites(sites: tuple[str, ...]) -> str:

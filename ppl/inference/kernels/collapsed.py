@@ -1,14 +1,16 @@
 """Any kernel, run with some sites integrated out."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 
 from ppl.arrays import Array, Values
 from ppl.errors import ModelError, quoted
 from ppl.inference.conditionals import derive
-from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites
-from ppl.inference.kernels.gibbs import ExactDraw, Gibbs
+from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites, nested
+from ppl.inference.kernels.exact_draw import ExactDraw
+from ppl.inference.kernels.gibbs import Gibbs
 from ppl.inference.transition import Run, Transition, Tuning
 from ppl.model.target import Target
 
@@ -30,21 +32,23 @@ class Collapsed(Kernel):
     def transition(self, target: Target) -> Transition:
         conditional = derive(target, self.over)
         marginal = target.integrate(self.over, conditional.log_normaliser, conditional.cost)
-        redraw = ExactDraw(repr(Gibbs(*self.over)), conditional, memoryless=True)
+        redraw = ExactDraw(repr(Gibbs(*self.over)), target, self.over, memoryless=True)
         return _Collapsed(self.kernel.transition(marginal), redraw, self.over)
 
     def lines(self) -> list[Line]:
-        inner = [line._replace(sites=f"  {line.sites}") for line in self.kernel.lines()]
-        return [Line(list_sites(self.over), "Collapsed", self.reason), *inner]
+        return [Line(list_sites(self.over), "Collapsed", self.reason), *nested(self.kernel)]
+
+    def options(self) -> dict[str, Any]:
+        return {"over": list(self.over)}
 
     def __repr__(self) -> str:
-        return f"Collapsed({self.kernel!r}, over={list(self.over)!r})"
+        return self._call(self.kernel)
 
 
 class _Collapsed(Transition):
     def __init__(self, inner: Transition, redraw: ExactDraw, over: Sequence[str]) -> None:
         self.inner, self.redraw, self.over = inner, redraw, over
-        self.updates, self.bulk = [*inner.updates, redraw], inner.bulk
+        self.updates, self.bulk, self.uneven = [*inner.updates, redraw], inner.bulk, inner.uneven
         self.cost = inner.cost + redraw.cost
 
     def advance(

@@ -27,7 +27,7 @@ class Cycle(Kernel):
         return [line for kernel in self.kernels for line in kernel.lines()]
 
     def __repr__(self) -> str:
-        return f"Cycle({', '.join(map(repr, self.kernels))})"
+        return self._call(*self.kernels)
 
 
 class Sweep(Transition):
@@ -36,7 +36,11 @@ class Sweep(Transition):
     def __init__(self, parts: Sequence[tuple[Transition, int]]) -> None:
         self.parts = parts
         self.updates = [update for part, _ in parts for update in part.updates]
+        self.uneven = any(part.uneven for part, _ in parts)
         self.cost = sum(part.cost * length for part, length in parts)
+
+    def visited(self, key: Array, adapting: Array) -> Sequence[tuple[Transition, int]]:
+        return self.parts
 
     def advance(
         self, key: Array, values: Values, tunings: tuple[Tuning, ...], steps: int, adapting: Array
@@ -44,7 +48,7 @@ class Sweep(Transition):
         def step(state: tuple[Values, tuple[Tuning, ...]], keys: Array) -> tuple[Array, Array]:
             values, waiting = state
             whole = Run({}, (), ())
-            for (part, length), key in zip(self.parts, keys, strict=True):
+            for (part, length), key in zip(self.visited(keys[-1], adapting), keys, strict=False):
                 own, waiting = waiting[: len(part.updates)], waiting[len(part.updates) :]
                 run = part.advance(key, values | whole.path, own, length, adapting)
                 whole = Run(
@@ -52,6 +56,6 @@ class Sweep(Transition):
                 )
             return (values | whole.path, whole.tunings), (whole.path, whole.infos)
 
-        keys = jax.random.split(key, (steps, len(self.parts)))
+        keys = jax.random.split(key, (steps, len(self.parts) + 1))
         (_, tunings), (path, infos) = jax.lax.scan(step, (values, tunings), keys)
         return Run(path, tunings, merge_steps(infos))

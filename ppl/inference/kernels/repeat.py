@@ -24,4 +24,4 @@ class Repeat(Kernel):
         ]
 
     def __repr__(self) -> str:
-        return f"Repeat({self.kernel!r}, {self.times})"
+        return self._call(self.kernel, self.times)

@@ -1,0 +1,92 @@
+"""A log density as small pieces, and which elements of one input each of them reads."""
+
+from collections.abc import Callable, Sequence
+
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from ppl.analysis.dependence import Dependence, Pattern
+from ppl.analysis.summands import summands
+from ppl.arrays import Array, Ints, entry_rows
+from ppl.linalg.rows import add_at, take
+from ppl.model.graph import Point, Var, count_operations
+
+
+class Pieces:
+    """Two elements of `source` that share no piece are independent given all the others."""
+
+    def __init__(self, totals: Sequence[Var], source: Var, ties: Sequence[Pattern] = ()) -> None:
+        """Each row of `ties` names further elements that must not move together."""
+        depends, self.size = Dependence(source), source.size
+        self._arrays = summands(totals, depends.involves)
+        self._patterns = [depends(array) for array in self._arrays]
+        self.cost = count_operations(self._arrays)
+        patterns = [*self._patterns, *ties, depends.nothing(0)]
+        self._shared: Pattern = None  # The pieces that read more than one element.
+        if not any(pattern is None for pattern in patterns):
+            rows = sparse.vstack([p[np.diff(p.indptr) > 1] for p in patterns], format="csr")
+            self._shared = None if np.any(np.diff(rows.indptr) == self.size) else rows
+
+    def colours(self) -> Ints:
+        """A number for each element, such that no piece reads two elements of one number."""
+        if self._shared is None:
+            return np.arange(self.size)
+        by_element, colours = self._shared.tocsc(), np.zeros(self.size, int)
+        starts, pieces = by_element.indptr.tolist(), by_element.indices.tolist()
+        taken = [0] * self._shared.shape[0]  # For each piece, a bit for each colour that it reads.
+        for element in np.flatnonzero(np.diff(by_element.indptr)).tolist():
+            own, used = pieces[starts[element] : starts[element + 1]], 0
+            for piece in own:
+                used |= taken[piece]
+            free = ~used & (used + 1)
+            for piece in own:
+                taken[piece] |= free
+            colours[element] = free.bit_length() - 1
+        return colours
+
+    def components(self) -> Ints:
+        """A number for each element, such that no piece reads elements of two numbers."""
+        from scipy.sparse.csgraph import connected_components
+
+        if (shared := self._shared) is None:
+            return np.zeros(self.size, int)
+        links = shared.indices[shared.indptr[entry_rows(shared)]], shared.indices
+        graph = sparse.coo_array((shared.data, links), (self.size, self.size))
+        return connected_components(graph, directed=False)[1]
+
+    def totals(self, groups: Ints) -> Callable[[Point], tuple[Array, Array]]:
+        """A function that adds up the pieces that read each group of elements, and all the rest."""
+        count = int(groups.max(initial=-1)) + 1
+        members = sparse.csr_array((np.ones(self.size, bool), (np.arange(self.size), groups)))
+        patterns = [None if pattern is None else pattern @ members for pattern in self._patterns]
+
+        def add_up(point: Point) -> tuple[Array, Array]:
+            sums, outside, rest = jnp.zeros(count), jnp.zeros(count, bool), 0.0
+            for var, pattern in zip(self._arrays, patterns, strict=True):
+                if pattern is not None and len(
+                    idle := np.flatnonzero(np.diff(pattern.indptr) == 0)
+                ):
+                    rest += jnp.sum(take(point[var], idle))
+                if pattern is None or pattern.nnz:
+                    part = _by_group(point[var], pattern, count)
+                    sums, outside = sums + part, outside | (part == -jnp.inf)
+            return jnp.where(outside, -jnp.inf, sums), rest
+
+        return add_up
+
+
+def _by_group(array: Array, pattern: Pattern, count: int) -> Array:
+    # No matrix product: a piece that is NaN must reach only the groups that it reads.
+    if pattern is None or pattern.nnz == pattern.shape[0] * count:
+        return jnp.sum(array)
+    by_group = pattern.tocsc()
+    counts = np.diff(by_group.indptr)
+    if counts.max() > 4:
+        return add_at(jnp.zeros(count), pattern.indices, take(array, entry_rows(pattern)))
+    result: Array = 0.0
+    for k in range(counts.max()):
+        rows = by_group.indices[np.minimum(by_group.indptr[:-1] + k, pattern.nnz - 1)]
+        piece = take(array, rows)
+        result += piece if counts.min() > k else jnp.where(counts > k, piece, 0)
+    return result

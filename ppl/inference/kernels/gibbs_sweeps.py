@@ -1,0 +1,97 @@
+"""Gibbs updates that go through a block's elements in turns."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+
+from ppl.arrays import Array, Values
+from ppl.inference.conditionals.enumerated import choose, finite_range, tabulate
+from ppl.inference.kernels.supplied import Supplied
+from ppl.inference.transition import Info, Stepwise, Tuning
+from ppl.inference.turns import ByColour, Turns
+from ppl.model.coordinates import Coordinates
+
+Redraw = Callable[[Array, Array, Array], Array]
+"""From the turn, its mask and the position: a draw for each element, or NaN where there is none."""
+
+
+class _Sweep(Stepwise):
+    warmup = 1000
+
+    def __init__(self, label: str, turns: Turns) -> None:
+        self.label, self.turns, self.cost = label, turns, turns.cost
+        self.sites = [site.name for site in turns.coordinates.sites]
+
+    def redraw(self, key: Array, values: Values) -> Redraw:
+        raise NotImplementedError
+
+    def step(
+        self, key: Array, values: Values, tuning: Tuning, adapting: Array
+    ) -> tuple[Values, Tuning, Info]:
+        coordinates, redraw = self.turns.coordinates, self.redraw(key, values)
+
+        def visit(turn: Array, moving: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            position, failed = state
+            drawn = redraw(turn, moving, position)
+            finite = jnp.isfinite(drawn) if self.turns.shape else jnp.isfinite(drawn).all()
+            return jnp.where(moving & finite, drawn, position), failed | (moving & ~finite)
+
+        start = coordinates.pack(values)
+        end, failed = self.turns.each(visit, (start, jnp.zeros(self.turns.shape, bool)))
+        share = jnp.mean(failed, dtype=float)
+        return coordinates.moved(start, end, values), tuning, Info(1 - share, nan=share)
+
+
+class DiscreteSweep(_Sweep):
+    """Every value of each element is tried."""
+
+    def __init__(self, label: str, coordinates: Coordinates) -> None:
+        self._low, counts = finite_range(coordinates)
+        super().__init__(label, ByColour(coordinates))
+        self._count = int(counts.max())
+        self.cost *= self._count
+
+    def redraw(self, key: Array, values: Values) -> Redraw:
+        levels, turns = jax.random.uniform(key, self.turns.shape), self.turns
+
+        def draw(turn: Array, moving: Array, position: Array) -> Array:
+            def at(k: Array) -> Array:
+                return turns.log_density(jnp.where(moving, self._low + k, position), values)
+
+            chosen, valid = choose(tabulate(at, self._count, turns.cost / turns.count), levels)
+            return jnp.where(valid, self._low + chosen, jnp.nan)
+
+        return draw
+
+
+class NormalSweep(_Sweep):
+    """For a density that is proved quadratic: two derivatives give each element's conditional."""
+
+    def __init__(self, label: str, coordinates: Coordinates) -> None:
+        super().__init__(label, ByColour(coordinates))
+
+    def redraw(self, key: Array, values: Values) -> Redraw:
+        noise = jax.random.normal(key, self.turns.shape)
+
+        def draw(turn: Array, moving: Array, position: Array) -> Array:
+            along = (jnp.asarray(moving, float),)
+
+            def slope(x: Array) -> Array:
+                return jax.jvp(lambda x: self.turns.log_density(x, values), (x,), along)[1]
+
+            first, second = jax.jvp(slope, (position,), along)
+            return position - first / second + noise * jax.lax.rsqrt(-second)
+
+        return draw
+
+
+class SuppliedDraws(_Sweep):
+    """The user's own conditional, taken on trust."""
+
+    def __init__(self, supplied: Supplied) -> None:
+        super().__init__(supplied.label, supplied.turns)
+        self._supplied = supplied
+
+    def redraw(self, key: Array, values: Values) -> Redraw:
+        return lambda turn, _, position: self._supplied.draw(key, turn, position, values)

@@ -1,0 +1,113 @@
+"""Parallel tempering."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ppl.arrays import Array, Values, is_traced
+from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites, nested
+from ppl.inference.kernels.ladder import Swaps
+from ppl.inference.transition import Info, Run, Transition, Tuning, Update, merge_steps
+from ppl.model.target import Target
+from ppl.model.tempering import temper
+
+HOTTEST = 1e5
+MAX_LEVELS = 48
+
+
+class Tempered(Kernel):
+    """Runs `kernel` on copies of the chain at several temperatures, which swap their values.
+
+    Heat flattens the likelihood, the factors and any prior that may have several peaks, so hot
+    copies cross between modes. By default the `temperatures` run from 1 to 100,000, and warm-up
+    spaces them so that all neighbours swap equally often.
+    """
+
+    def __init__(self, kernel: Kernel, temperatures: Sequence[float] | None = None) -> None:
+        check_kernel_type(kernel)
+        super().__init__(*kernel.sites)
+        self.kernel, self.temperatures = kernel, None
+        if temperatures is not None:
+            given = np.asarray(temperatures, float)
+            if given.ndim != 1 or not np.all((given >= 1) & (given < np.inf)) or not any(given > 1):
+                raise ValueError(
+                    "`temperatures` must be finite numbers of at least 1, such as [1, 3, 10], and "
+                    f"not their inverses: {temperatures!r}."
+                )
+            self.temperatures = np.union1d(given, 1).tolist()
+
+    def transition(self, target: Target) -> Transition:
+        size = sum(site.free_size for site in target.select(self.sites))
+        levels = min(6 + math.ceil(6 * size**0.5), MAX_LEVELS)
+        temperatures = np.array(self.temperatures or np.geomspace(1, HOTTEST, levels))
+        hot, power = temper(target)
+        swaps = Swaps(repr(self), hot, self.sites, power, temperatures, not self.temperatures)
+        return _Tempered(self.kernel.transition(hot), swaps)
+
+    def lines(self) -> list[Line]:
+        return [Line(list_sites(self.sites), "Tempered", self.reason), *nested(self.kernel)]
+
+    def options(self) -> dict[str, Any]:
+        return {"temperatures": self.temperatures}
+
+    def __repr__(self) -> str:
+        return self._call(self.kernel)
+
+
+class _Tempered(Transition):
+    def __init__(self, inner: Transition, swaps: Swaps) -> None:
+        self.inner, self.swaps, self.uneven = inner, swaps, inner.uneven
+        self.updates = [*(_AtEachLevel(update, swaps.levels) for update in inner.updates), swaps]
+        self.cost = swaps.levels * inner.cost + swaps.cost
+
+    def advance(
+        self, key: Array, values: Values, tunings: tuple[Tuning, ...], steps: int, adapting: Array
+    ) -> Run:
+        swaps = self.swaps
+
+        def at_level(key: Array, values: Values, tunings: tuple[Tuning, ...]) -> Any:
+            run = self.inner.advance(key, values, tunings, 1, adapting)
+            return values | run.end, run.tunings, run.infos
+
+        def step(state: Any, keys: Array) -> tuple[Any, Any]:
+            copies, tunings, infos = jax.vmap(at_level)(keys[1:], state[1].copies, state[0])
+            ladder, info = swaps.exchange(keys[0], state[1]._replace(copies=copies))
+            cold = {name: ladder.copies[name][0] for name in swaps.sites}
+            return (tunings, ladder), (cold, (*map(_seen_from_cold, infos), info))
+
+        start = tunings[:-1], swaps.join(tunings[-1], values, adapting)
+        keys = jax.random.split(key, (steps, swaps.levels + 1))
+        (tunings, ladder), (path, infos) = jax.lax.scan(step, start, keys)
+        return Run(path, (*tunings, ladder), merge_steps(infos))
+
+
+def _seen_from_cold(info: Info) -> Info:
+    """The cold level's info, from one of `(levels, steps, ...)`, with the whole as its record."""
+    cold = jax.tree.map(lambda x: x[0], info._replace(record=None))
+    return cold._replace(record=jax.tree.map(lambda x: jnp.moveaxis(x, 0, 1), info))
+
+
+class _AtEachLevel(Update):
+    """An update with a tuning for each temperature."""
+
+    def __init__(self, update: Update, levels: int) -> None:
+        self.update, self.levels = update, levels
+        self.label, self.doubt, self.settles = update.label, update.doubt, update.settles
+        self.warmup, self.longest_run = update.warmup, update.longest_run
+
+    def initial_tuning(self) -> Tuning:
+        return jax.tree.map(lambda x: np.stack([x] * self.levels), self.update.initial_tuning())
+
+    def retune(self, tunings: Tuning, info: Info) -> Tuning:
+        if is_traced(info):
+            return jax.vmap(self.update.retune, (1, 2), 1)(tunings, info.record)
+
+        def at(level: int) -> Tuning:
+            own = jax.tree.map(lambda x: x[:, level], tunings)
+            return self.update.retune(own, jax.tree.map(lambda x: x[:, :, level], info.record))
+
+        return jax.tree.map(lambda *x: np.stack(x, 1), *map(at, range(self.levels)))
