@@ -1,6 +1,6 @@
 """Probabilistic models as plain Python functions, sampled with derived exact conditionals."""
 
-from ppl import distributions, inference
+from ppl import distributions, inference, markov
 from ppl.api.infer import infer, plan
 from ppl.api.model import Model
 from ppl.errors import ConvergenceWarning, ModelError, NotConjugateError
@@ -18,6 +18,7 @@ __all__ = [
     "factor",
     "infer",
     "inference",
+    "markov",
     "plan",
     "sample",
 ]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import ppl
 
-LAYERS = ["linalg", "distributions", "model", "analysis", "inference", "results", "api"]
+LAYERS = ["linalg", "distributions", "model", "analysis", "inference", "results", "api", "markov"]
 
 
 def test_no_layer_imports_one_above_it():
