@@ -6,7 +6,20 @@ import pytest
 
 import ppl
 from ppl import distributions as dist
-from ppl.inference import NUTS, Collapsed, Cycle, Gibbs, Independence, Kernel, Metropolis, Mix, RandomWalk, Repeat, Slice, Tempered
+from ppl.inference import (
+    NUTS,
+    Collapsed,
+    Cycle,
+    Gibbs,
+    Independence,
+    Kernel,
+    Metropolis,
+    Mix,
+    RandomWalk,
+    Repeat,
+    Slice,
+    Tempered,
+)
 from ppl.testing import check_kernel
 
 

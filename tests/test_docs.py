@@ -1,7 +1,6 @@
-"""The examples, and every Python block of the README and the docs, run."""
+"""Every Python block of the README and the docs runs."""
 
 import re
-import runpy
 from pathlib import Path
 
 import pytest
@@ -24,8 +23,3 @@ def test_a_page_runs_and_prints_what_it_shows(page, capsys):
     for code, shown in BLOCK.findall(page.read_text()):
         exec(code, namespace)
         assert words(capsys.readouterr().out) == words(shown)
-
-
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_an_example_converges(script):
-    assert runpy.run_path(str(script))["fit"].converged

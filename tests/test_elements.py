@@ -80,7 +80,7 @@ def test_a_colours_pieces_add_up_to_the_change_in_the_total(total, colours, x64)
         gains = (local(np.where(found == colour, y, x))[0] - local(x)[0])[found == colour]
         for element, gain in zip(np.flatnonzero(found == colour), gains, strict=True):
             alone = np.where(np.arange(6) == element, y, x)
-            assert gain == pytest.approx(local(alone)[1] - local(x)[1], abs=1e-9)
+            assert gain == pytest.approx(float(local(alone)[1] - local(x)[1]), abs=1e-9)
 
 
 def fit(model, kernel=None):
@@ -100,7 +100,9 @@ def fit(model, kernel=None):
 )
 def test_coupled_elements_take_turns(kernel):
     precision = 2 * np.eye(5) - 0.8 * (np.eye(5, k=1) + np.eye(5, k=-1))
-    model = ppl.Model(lambda: ppl.sample("x", dist.MultivariateNormal(1, precision_matrix=precision)))
+    model = ppl.Model(
+        lambda: ppl.sample("x", dist.MultivariateNormal(1, precision_matrix=precision))
+    )
     x, covariance = fit(model, kernel)["x"], np.linalg.inv(precision)
     assert_moments(x, 1, np.diag(covariance))
     assert_expectation((x[..., :1] - 1) * (x - 1), covariance[0])

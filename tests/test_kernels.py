@@ -11,7 +11,19 @@ from scipy import stats
 import ppl
 from ppl import distributions as dist
 from ppl.distributions import supports
-from ppl.inference import NUTS, Collapsed, Cycle, Gibbs, Independence, Metropolis, Mix, RandomWalk, Repeat, Slice, Tempered
+from ppl.inference import (
+    NUTS,
+    Collapsed,
+    Cycle,
+    Gibbs,
+    Independence,
+    Metropolis,
+    Mix,
+    RandomWalk,
+    Repeat,
+    Slice,
+    Tempered,
+)
 from ppl.inference.kernels.warped import Warped
 
 KERNELS = [Gibbs, RandomWalk, Independence, NUTS, Slice]

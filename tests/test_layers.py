@@ -5,7 +5,17 @@ from pathlib import Path
 
 import ppl
 
-LAYERS = ["linalg", "distributions", "model", "analysis", "inference", "results", "api", "markov", "testing"]
+LAYERS = [
+    "linalg",
+    "distributions",
+    "model",
+    "analysis",
+    "inference",
+    "results",
+    "api",
+    "markov",
+    "testing",
+]
 
 
 def test_no_layer_imports_one_above_it():

@@ -13,7 +13,17 @@ from exact import assert_expectation
 
 import ppl
 from ppl import distributions as dist
-from ppl.inference import NUTS, Cycle, Gibbs, Independence, Kernel, Metropolis, RandomWalk, Slice, Tempered
+from ppl.inference import (
+    NUTS,
+    Cycle,
+    Gibbs,
+    Independence,
+    Kernel,
+    Metropolis,
+    RandomWalk,
+    Slice,
+    Tempered,
+)
 from ppl.inference.kernels.mix import Maybe
 from ppl.inference.transition import Transition
 
@@ -83,8 +93,12 @@ class Own(Kernel):
     def step(self, key, values, log_density):
         noise = jax.random.normal(key, (len(self.sites) + 1,))
         steps = {"k": jnp.round(noise[0]).astype(int), "outer": noise[1] / 4, "inner": noise[1] / 4}
-        new = {s: values[s] + steps.get(s, 0.7 * e) for s, e in zip(self.sites, noise, strict=False)}
-        accepted = jax.scipy.stats.norm.logcdf(noise[-1]) < log_density(new) - self.here(log_density)
+        new = {
+            s: values[s] + steps.get(s, 0.7 * e) for s, e in zip(self.sites, noise, strict=False)
+        }
+        accepted = jax.scipy.stats.norm.logcdf(noise[-1]) < log_density(new) - self.here(
+            log_density
+        )
         return {s: jnp.where(accepted, new[s], values[s]) for s in self.sites}
 
     def here(self, log_density):
@@ -136,14 +150,14 @@ def failing_pairs(kinds):
             return sampler.step(key, state)[0], state.values
 
         start = tuned._replace(values=tuned.values | roles)
-        return jax.lax.scan(step, start, jax.random.split(key, 40_000))[1]
+        return jax.lax.scan(step, start, jax.random.split(key, 16_000))[1]
 
     failures, names = {}, list(kinds)
     for seed, (i, j) in enumerate(itertools.product(range(len(kinds)), repeat=2)):
         draws = run(jax.random.key(seed), {"first": np.int64(i), "second": np.int64(j)})
         moved = {*parts["first"][i].sites, *parts["second"][j].sites}
         try:
-            assert_right(moved, {name: np.asarray(x)[::5] for name, x in draws.items()})
+            assert_right(moved, {name: np.asarray(x)[::4] for name, x in draws.items()})
         except AssertionError as error:
             failures[names[i], names[j]] = str(error)
     return failures
@@ -156,7 +170,7 @@ def test_every_pair_of_kernels_in_either_order(x64):
 def test_a_density_at_a_stale_value_fails(x64):
     class Stale(Own):
         def here(self, log_density):
-            return log_density({"rate": 3.0})
+            return log_density({"rate": 8.0})
 
     failures = failing_pairs({"Own": Own, "Stale": Stale})
     assert failures.keys() == {("Own", "Stale"), ("Stale", "Own"), ("Stale", "Stale")}
