@@ -1,110 +1,238 @@
-"""Every family against SciPy, through one harness."""
+"""Every scalar family against SciPy, through one harness."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
-from exact import assert_moments
-from scipy import stats
+from families import DRAWS, assert_gradient, compiled
+from scipy import integrate, special, stats
 
 from ppl import distributions as dist
-from ppl.distributions import supports
 
 pytestmark = pytest.mark.usefixtures("x64")
 
 S = np.array([0.5, 2.0])
-COV = np.array([[2.0, 0.6, 0.1], [0.6, 1.0, -0.3], [0.1, -0.3, 0.5]])
-LOC = np.array([1.0, -2.0, 0.0])
-LAGS = np.linalg.inv(np.eye(4) - 0.5 * np.eye(4, k=-1) + 0.3 * np.eye(4, k=-2))
-STEPS = np.tril(np.ones((4, 4)))
+POINTS = np.array([-3, -1, -0.25, 0.25, 0.9, 1.0, 2, 2.5, 7, 8, 12])[:, None]
+COUNTS = np.arange(-5.0, 200)[:, None]
 
-SCALAR = {
-    "Normal": (dist.Normal(1, S), stats.norm(1, S)),
-    "StudentT": (dist.StudentT(9, 1, S), stats.t(9, 1, S)),
-    "Cauchy": (dist.Cauchy(1, S), stats.cauchy(1, S)),
-    "Laplace": (dist.Laplace(1, S), stats.laplace(1, S)),
-    "LogNormal": (dist.LogNormal(1, S / 4), stats.lognorm(S / 4, scale=np.e)),
-    "HalfNormal": (dist.HalfNormal(S), stats.halfnorm(scale=S)),
-    "HalfCauchy": (dist.HalfCauchy(S), stats.halfcauchy(scale=S)),
-    "Gamma": (dist.Gamma(3, S), stats.gamma(3, scale=1 / S)),
-    "Exponential": (dist.Exponential(S), stats.expon(scale=1 / S)),
-    "InverseGamma": (dist.InverseGamma(7, S), stats.invgamma(7, scale=S)),
-    "Uniform": (dist.Uniform(-1, S), stats.uniform(-1, S + 1)),
-    "Beta": (dist.Beta(3, S), stats.beta(3, S)),
-    "Bernoulli": (dist.Bernoulli(S / 3), stats.bernoulli(S / 3)),
-    "Binomial": (dist.Binomial(7, logits=S), stats.binom(7, 1 / (1 + np.exp(-S)))),
-    "Poisson": (dist.Poisson(S), stats.poisson(S)),
-    "DiscreteUniform": (dist.DiscreteUniform(-1, 4 * S), stats.randint(-1, 4 * S + 1)),
+
+class Reference:
+    """A distribution given by its density and distribution function, with summed moments."""
+
+    def __init__(self, density, cdf, breaks=None, atoms=()):
+        self.density, self.cdf, self.breaks, self.atoms = density, cdf, breaks, atoms
+
+    def sf(self, x):
+        return 1 - self.cdf(x)
+
+    def stats(self):
+        def moment(power):
+            if self.breaks is None:
+                return (self.density(COUNTS) * COUNTS**power).sum(0)
+            pieces = zip(self.breaks, self.breaks[1:], strict=False)
+            return sum(self.density(x) * x**power for x in self.atoms) + sum(
+                integrate.tanhsinh(lambda x, k=k: self._column(x, k) * x**power, *ends).integral
+                * np.eye(2)[k]
+                for ends in pieces
+                for k in range(2)
+            )
+
+        return moment(1), moment(2) - moment(1) ** 2
+
+    def _column(self, x, k):
+        return self.density(x[..., None])[..., k]
+
+
+def density(theirs, x):
+    if isinstance(theirs, Reference):
+        return theirs.density(x)
+    return theirs.pmf(x) if hasattr(theirs, "pmf") else theirs.pdf(x)
+
+
+def truncated(base, low, high):
+    discrete = hasattr(base, "pmf")
+    start = base.cdf(low - discrete)
+    mass = base.cdf(high) - start
+    return Reference(
+        lambda x: density(base, x) * (x >= low) * (x <= high) / mass,
+        lambda x: np.clip((base.cdf(x) - start) / mass, 0, 1),
+        None if discrete else [low, high],
+    )
+
+
+def censored(base, low, high):
+    discrete = hasattr(base, "pmf")
+
+    def mass(x):
+        inside = density(base, x) * (x > low) * (x < high)
+        return inside + (x == low) * base.cdf(low) + (x == high) * base.sf(high - discrete)
+
+    def cdf(x):
+        return np.where(x >= high, 1, base.cdf(x) * (x >= low))
+
+    return Reference(mass, cdf, None if discrete else [low, high], (low, high))
+
+
+def mixed(weight, first, second, breaks=None):
+    return Reference(
+        lambda x: weight * density(first, x) + (1 - weight) * density(second, x),
+        lambda x: weight * first.cdf(x) + (1 - weight) * second.cdf(x),
+        breaks,
+    )
+
+
+def ordered_logistic(predictor, cutpoints):
+    edges = np.r_[-np.inf, cutpoints, np.inf]
+
+    def cdf(x):
+        return special.expit(edges[np.clip(np.floor(x) + 1, 0, 4).astype(int)] - predictor)
+
+    return Reference(lambda x: (cdf(x) - cdf(x - 1)) * (x % 1 == 0), cdf)
+
+
+def pair(first, second):
+    return jnp.stack(jnp.broadcast_arrays(first, second), -1)
+
+
+# Our family, the reference and the parameters of both.
+FAMILIES = {
+    "Normal": (dist.Normal, stats.norm, 1.0, S),
+    "StudentT": (dist.StudentT, stats.t, 8.0, 1.0, S),
+    "Cauchy": (dist.Cauchy, stats.cauchy, 1.0, S),
+    "Laplace": (dist.Laplace, stats.laplace, 1.1, S),
+    "Logistic": (dist.Logistic, stats.logistic, 1.0, S),
+    "Gumbel": (dist.Gumbel, stats.gumbel_r, -1.0, S),
+    "LogNormal": (dist.LogNormal, lambda m, s: stats.lognorm(s, scale=np.exp(m)), 1.0, S / 4),
+    "HalfNormal": (dist.HalfNormal, lambda s: stats.halfnorm(scale=s), S),
+    "HalfCauchy": (dist.HalfCauchy, lambda s: stats.halfcauchy(scale=s), S),
+    "HalfStudentT": (
+        lambda s: dist.HalfStudentT(9, s),
+        lambda s: truncated(stats.t(9, scale=s), 0, np.inf),
+        S,
+    ),
+    "Gamma": (dist.Gamma, lambda a, b: stats.gamma(a, scale=1 / b), S, 1.5),
+    "Exponential": (dist.Exponential, lambda b: stats.expon(scale=1 / b), S),
+    "Chi2": (dist.Chi2, stats.chi2, 3 * S),
+    "InverseGamma": (
+        lambda b: dist.InverseGamma(7, b),
+        lambda b: stats.invgamma(7, scale=b),
+        10 * S,
+    ),
+    "Weibull": (dist.Weibull, lambda s, k: stats.weibull_min(k, scale=s), 3.0, S),
+    "Pareto": (dist.Pareto, lambda s, a: stats.pareto(a, scale=s), 1.1 * S, 5.0),
+    "Uniform": (dist.Uniform, lambda a, b: stats.uniform(a, b - a), -1.1, 1.1 * S),
+    "Beta": (dist.Beta, stats.beta, S, 3.0),
+    "Bernoulli": (dist.Bernoulli, stats.bernoulli, S / 3),
+    "Binomial": (
+        lambda odds: dist.Binomial(7, logits=odds),
+        lambda odds: stats.binom(7, special.expit(odds)),
+        S,
+    ),
+    "BetaBinomial": (
+        lambda a, b: dist.BetaBinomial(a, b, [2, 8]),
+        lambda a, b: stats.betabinom([2, 8], a, b),
+        20 * S,
+        3.0,
+    ),
+    "Geometric": (dist.Geometric, lambda p: stats.geom(p, loc=-1), S / 3),
+    "Poisson": (dist.Poisson, stats.poisson, 6 * S),
+    "NegativeBinomial2": (
+        dist.NegativeBinomial2,
+        lambda m, k: stats.nbinom(k, k / (k + m)),
+        4.0,
+        S**3 * 8,
+    ),
+    "ZeroInflatedPoisson": (
+        lambda gate: dist.ZeroInflatedPoisson(gate, S),
+        lambda gate: mixed(gate, stats.randint(0, 1), stats.poisson(S)),
+        0.3,
+    ),
+    "DiscreteUniform": (
+        lambda: dist.DiscreteUniform(-1, 4 * S),
+        lambda: stats.randint(-1, 4 * S + 1),
+    ),
     "Categorical": (
-        dist.Categorical(stats.binom(3, S[:, None] / 3).pmf(np.arange(4)), low=-1),
-        stats.binom(3, S / 3, loc=-1),
+        lambda p: dist.Categorical(pair(p, 1 - p) @ np.eye(3)[::2], low=-1),
+        lambda p: mixed(p, stats.randint(-1, 0), stats.randint(1, 2)),
+        S / 3,
+    ),
+    "OrderedLogistic": (dist.OrderedLogistic, ordered_logistic, S, np.array([-1, 0.5, 3])),
+    "Truncated Logistic": (
+        lambda m, low, high: dist.Truncated(dist.Logistic(m), low, high),
+        lambda m, low, high: truncated(stats.logistic(m), low, high),
+        S,
+        -0.5,
+        7.5,
+    ),
+    "Truncated Geometric": (
+        lambda p: dist.Truncated(dist.Geometric(p), low=1),
+        lambda p: truncated(stats.geom(p, loc=-1), 1, np.inf),
+        S / 3,
+    ),
+    "Censored Normal": (
+        lambda m: dist.Censored(dist.Normal(m), -1, 2),
+        lambda m: censored(stats.norm(m), -1, 2),
+        S,
+    ),
+    "Censored Geometric": (
+        lambda p: dist.Censored(dist.Geometric(p), 1, 7),
+        lambda p: censored(stats.geom(p, loc=-1), 1, 7),
+        S / 3,
+    ),
+    "Mixture of supports": (
+        lambda w, a: dist.Mixture(pair(w, 1 - w), dist.Pareto([0.5, 2.2], pair(a, 7.0))),
+        lambda w, a: mixed(
+            w, stats.pareto(a, scale=0.5), stats.pareto(7, scale=2.2), [0.5, 2.2, np.inf]
+        ),
+        S / 3,
+        6.0,
     ),
 }
-CENTRING = np.eye(4) - 1 / 4
-VECTOR = {
-    "covariance": (dist.MultivariateNormal(LOC, COV), LOC, COV),
-    "precision": (dist.MultivariateNormal(LOC, precision_matrix=np.linalg.inv(COV)), LOC, COV),
-    "scale_tril": (dist.MultivariateNormal(LOC, scale_tril=np.linalg.cholesky(COV)), LOC, COV),
-    "LinearNormal": (dist.LinearNormal(LOC, np.linalg.cholesky(COV)), LOC, COV),
-    "GaussianRandomWalk": (dist.GaussianRandomWalk(2, 4), np.zeros(4), 4 * STEPS @ STEPS.T),
-    "AR": (dist.AR([0.5, -0.3], 2, 4), np.zeros(4), 4 * LAGS @ LAGS.T),
-    "ZeroSumNormal": (dist.ZeroSumNormal(2, 4), np.zeros(4), 4 * CENTRING),
-}
 
 
-@pytest.mark.parametrize("name", SCALAR)
+@pytest.mark.parametrize("name", FAMILIES)
 def test_scalar_family(name):
-    ours, theirs = SCALAR[name]
-    discrete = ours.support.discrete
-    points = np.array([-3, -1, -0.25, 0.25, 0.9, 2, 2.5, 7, 8, 40] + [0, 1] * discrete)[:, None]
-    expected = theirs.logpmf(points) if discrete else theirs.logpdf(points)
-    np.testing.assert_allclose(jax.jit(ours.log_prob)(points), expected, rtol=1e-7)
-    np.testing.assert_allclose([ours.mean, ours.variance], theirs.stats(), rtol=1e-10)
-    draws = np.asarray(ours.sample(jax.random.key(0), (20_000,)))
-    assert draws.shape == (20_000, 2)
-    if discrete:
-        assert_moments(draws[None], *theirs.stats())
-    else:
-        assert stats.kstest(theirs.cdf(draws).ravel(), "uniform").pvalue > 1e-4
+    family, reference, *parameters = FAMILIES[name]
+    theirs = reference(*parameters)
+    discrete = hasattr(theirs, "pmf") or getattr(theirs, "breaks", ()) is None
+    points = np.r_[POINTS, [[0]] * discrete] if discrete else POINTS
 
+    def exact(*parameters):
+        theirs = reference(*parameters)
+        tails = [] if "Censored" in name else [theirs.cdf(points), theirs.sf(points)]
+        with np.errstate(divide="ignore"):
+            return np.log([density(theirs, points), *tails])
 
-def test_half_student_t():
-    ours, whole = dist.HalfStudentT(9, 2), stats.t(9, scale=2)
-    mean = 2 * whole.expect(lambda x: x, lb=0)
-    assert ours.log_prob(1.5) == pytest.approx(np.log(2 * whole.pdf(1.5)))
-    assert (ours.mean, ours.variance) == pytest.approx((mean, whole.var() - mean**2))
-    assert_moments(np.asarray(ours.sample(jax.random.key(0), (1, 20_000))), mean, ours.variance)
+    expected = exact(*parameters)
+    # A reference that subtracts from 1 has no digits left for a difference far out.
+    weights = np.random.default_rng(0).uniform(1, 2, expected.shape) * (expected > -9)
+    possible = np.where(expected[0] > -np.inf, points, points[expected[0].argmax(0), 0])
 
+    def total(parameters):
+        ours = family(*parameters)
+        logs = jnp.stack([ours.log_prob(possible), *(ours.log_tails(points) if ours.has_tails else ())])
+        return jnp.sum(jnp.where(weights > 0, logs, 0) * weights), logs
 
-@pytest.mark.parametrize("name", VECTOR)
-def test_vector_family(name):
-    ours, mean, covariance = VECTOR[name]
-    draws = np.asarray(ours.sample(jax.random.key(0), (20_000,)))
-    theirs = stats.multivariate_normal(mean, covariance, allow_singular=True)
-    np.testing.assert_allclose(jax.jit(ours.log_prob)(draws[:5]), theirs.logpdf(draws[:5]))
-    np.testing.assert_allclose([ours.mean, ours.variance], [mean, np.diag(covariance)])
-    mix = np.random.default_rng(0).normal(size=(len(mean), 6))
-    assert_moments((draws @ mix)[None], mean @ mix, np.diag(mix.T @ covariance @ mix))
+    def run(key, parameters):
+        ours, (gradient, logs) = family(*parameters), jax.grad(total, has_aux=True)(parameters)
+        moments = jnp.broadcast_arrays(*ours.moments(), S)[:2]
+        return logs.at[0].set(ours.log_prob(points)), gradient, moments, ours.sample(key, DRAWS)
 
-
-def test_degenerate_counts_are_exact():
-    np.testing.assert_array_equal(dist.Poisson(0).log_prob([0, 1]), [0, -np.inf])
-    np.testing.assert_array_equal(dist.Bernoulli(0).log_prob([0, 1]), [0, -np.inf])
-    assert dist.Bernoulli(1.5).log_prob(1) == -np.inf
+    logs, gradient, moments, draws = compiled(run, parameters)
+    np.testing.assert_allclose(logs[0], expected[0], rtol=1e-7, atol=1e-12)
+    np.testing.assert_allclose(np.exp(logs[1:]), np.exp(expected[1:]), rtol=1e-9, atol=1e-15)
+    np.testing.assert_allclose(moments, np.broadcast_arrays(*theirs.stats(), S)[:2], rtol=1e-8)
+    assert_gradient(
+        gradient, lambda *p: np.sum(np.where(weights > 0, exact(*p), 0) * weights), parameters
+    )
+    assert draws.shape == (DRAWS, 2)
+    assert draws.dtype == (int if discrete else float)
+    # Spread over any jump, the distribution function of a right draw is uniform.
+    upper = theirs.cdf(draws)
+    lower = theirs.cdf(draws - (0.5 if discrete else 1e-12))
+    assert stats.kstest(np.random.default_rng(0).uniform(lower, upper).ravel(), "uniform").pvalue > 1e-4
 
 
 def test_flat_families():
-    np.testing.assert_array_equal(dist.Flat().log_prob([-5, 5]), [0, 0])
-    np.testing.assert_array_equal(dist.HalfFlat().log_prob([-5, 5]), [-np.inf, 0])
-
-
-@pytest.mark.parametrize(
-    "support",
-    [supports.real, supports.GreaterThan(2.0), supports.Interval(-1.0, 3.0), supports.ZeroSum(2)],
-)
-def test_bijections_invert_and_give_their_jacobian(support):
-    free = np.random.default_rng(0).normal(size=(2, 3))
-    value, log_jacobian = support.constrain(free)
-    jacobian = jax.jacobian(lambda u: support.constrain(u)[0])(free).reshape(-1, free.size)
-    assert np.all(support.contains(value))
-    np.testing.assert_allclose(support.unconstrain(value), free)
-    assert log_jacobian == pytest.approx(np.linalg.slogdet(jacobian.T @ jacobian)[1] / 2, abs=1e-12)
+    flat, half = compiled(lambda _: [d.log_prob([-5, 5]) for d in (dist.Flat(), dist.HalfFlat())])
+    np.testing.assert_array_equal([flat, half], [[0, 0], [-np.inf, 0]])

@@ -9,8 +9,18 @@ from jax.scipy.special import gammaln
 
 from ppl.arrays import Array, Shape
 from ppl.distributions import supports
-from ppl.distributions.base import Distribution, parameter, times_log
+from ppl.distributions.base import (
+    Distribution,
+    exactly_one,
+    parameter,
+    require_axis,
+    restrict,
+    times_log,
+)
+from ppl.distributions.real import Logistic
+from ppl.distributions.special import log_complement, pick, safe_log
 from ppl.distributions.supports import Support
+from ppl.distributions.tails import Tails, summed_tails
 
 
 class _Choice(Distribution):
@@ -22,12 +32,8 @@ class _Choice(Distribution):
     }
 
     def __init__(self, probs: Array, logits: Array) -> None:
-        if (probs is None) == (logits is None):
-            raise ValueError(f"{type(self).__name__} takes exactly one of probs, logits.")
-        self._form = "logits" if probs is None else "probs"
-        self._weights = parameter(logits if probs is None else probs)
-        if self._weights.ndim == 0:
-            raise ValueError(f"`{self._form}` needs an axis that runs over the outcomes.")
+        self._form, self._weights = exactly_one(self, probs=probs, logits=logits)
+        require_axis(self._form, self._weights)
 
     @property
     def parameters(self) -> dict[str, Array]:
@@ -41,7 +47,7 @@ class _Choice(Distribution):
     def logits(self) -> Array:
         """The logs of `probs`."""
         if self._form == "probs":
-            return jnp.log(self._weights)
+            return safe_log(self._weights)
         return jax.nn.log_softmax(self._weights)
 
 
@@ -63,18 +69,69 @@ class Categorical(_Choice):
     def density(self, x: Array) -> Array:
         # The log comes last, so that an outcome of probability 0 leaves the gradient finite.
         if self._form == "probs":
-            return jnp.log(_pick(self._weights, x - self.low))
-        return _pick(self.logits, x - self.low)
+            return restrict(jnp.log(pick(self._weights, x - self.low)), self.valid())
+        return pick(self.logits, x - self.low)
+
+    def tails(self, x: Array) -> Tails:
+        return summed_tails(self.logits, x - self.low)
 
     def draw(self, key: Array, shape: Shape) -> Array:
-        below = jnp.cumsum(self.probs, -1)
-        level = jax.random.uniform(key, (*shape, 1)) * below[..., -1:]
-        return (self.low + jnp.sum(below <= level, -1)).astype(int)
+        place = locate(jnp.cumsum(self.probs, -1), jax.random.uniform(key, shape))
+        return self.low.astype(int) + place
 
     def moments(self) -> tuple[Array, Array]:
         places = np.arange(self._weights.shape[-1])
         mean = (self.probs * places).sum(-1)
         return self.low + mean, (self.probs * (places - mean[..., None]) ** 2).sum(-1)
+
+
+def locate(cumulative: Array, share: Array) -> Array:
+    """The outcome in which this share of the total falls, by bisection along the last axis.
+
+    Unlike a comparison with every outcome, it takes no more memory than its result.
+    """
+    level, place = share * cumulative[..., -1], jnp.zeros(share.shape, int)
+    for power in reversed(range((cumulative.shape[-1] - 1).bit_length())):
+        further = place + 2**power
+        place = jnp.where(pick(cumulative, further - 1) <= level, further, place)
+    return place
+
+
+class OrderedLogistic(Distribution):
+    """How many of the increasing `cutpoints` lie below `predictor` plus logistic noise."""
+
+    domains: ClassVar = {"predictor": supports.real, "cutpoints": supports.increasing}
+
+    def __init__(self, predictor: Array, cutpoints: Array) -> None:
+        self.predictor, self.cutpoints = parameter(predictor), parameter(cutpoints)
+        require_axis("cutpoints", self.cutpoints, "the boundaries between outcomes")
+
+    @property
+    def shape(self) -> Shape:
+        return np.broadcast_shapes(self.predictor.shape, self.cutpoints.shape[:-1])
+
+    @property
+    def support(self) -> Support:
+        return supports.Integers(0.0, float(self.cutpoints.shape[-1]))
+
+    def density(self, x: Array) -> Array:
+        # A difference of sigmoids is a product, which does not cancel far from the cutpoints.
+        ends = np.full((*self.cutpoints.shape[:-1], 1), np.inf)
+        edges = jnp.concatenate([-ends, self.cutpoints, ends], -1)
+        log_widths = log_complement(edges[..., :-1] - edges[..., 1:])
+        above = jax.nn.log_sigmoid(self.predictor - pick(edges[..., :-1], x))
+        below = jax.nn.log_sigmoid(pick(edges[..., 1:], x) - self.predictor)
+        return restrict(above + below + pick(log_widths, x), self.valid())
+
+    def tails(self, x: Array) -> Tails:
+        return Logistic(self.predictor).tails(pick(self.cutpoints, x))
+
+    def draw(self, key: Array, shape: Shape) -> Array:
+        return jnp.sum(self.cutpoints < Logistic(self.predictor).draw(key, shape)[..., None], -1)
+
+    def moments(self) -> tuple[Array, Array]:
+        each = OrderedLogistic(self.predictor[..., None], self.cutpoints[..., None, :])
+        return Categorical(logits=each.density(np.arange(self.cutpoints.shape[-1] + 1))).moments()
 
 
 class DiscreteUniform(Distribution):
@@ -89,8 +146,16 @@ class DiscreteUniform(Distribution):
     def support(self) -> Support:
         return supports.Integers(self.low, self.high)
 
+    @property
+    def requirements(self) -> dict[str, Array]:
+        return {"`low` at most `high`": self.low <= self.high}
+
     def density(self, x: Array) -> Array:
-        return jnp.zeros(x.shape) - jnp.log(self.high - self.low + 1)
+        return restrict(jnp.zeros(x.shape) - jnp.log(self.high - self.low + 1), self.valid())
+
+    def tails(self, x: Array) -> Tails:
+        count = self.high - self.low + 1
+        return jnp.log((x - self.low + 1) / count), safe_log((self.high - x) / count)
 
     def draw(self, key: Array, shape: Shape) -> Array:
         return jax.random.randint(key, shape, self.low.astype(int), self.high.astype(int) + 1)
@@ -126,7 +191,8 @@ class Multinomial(_Choice):
             chances = times_log(x, self._weights)
         else:
             chances = x * jnp.where(x == 0, 0, self.logits)
-        return gammaln(self.total_count + 1) + jnp.sum(chances - gammaln(x + 1), -1)
+        log_mass = gammaln(self.total_count + 1) + jnp.sum(chances - gammaln(x + 1), -1)
+        return restrict(log_mass, self.valid())
 
     def draw(self, key: Array, shape: Shape) -> Array:
         probs = jnp.broadcast_to(self.probs, shape)
@@ -135,10 +201,3 @@ class Multinomial(_Choice):
     def moments(self) -> tuple[Array, Array]:
         mean = self.total_count[..., None] * self.probs
         return mean, mean * (1 - self.probs)
-
-
-def _pick(table: Array, places: Array) -> Array:
-    """The entry at each of `places` along the table's last axis; their other axes broadcast."""
-    *batch, count = table.shape
-    rows = np.arange(np.prod(batch, dtype=int)).reshape(batch)
-    return jnp.ravel(table)[count * rows + jnp.clip(places, 0, count - 1).astype(int)]

@@ -8,24 +8,36 @@ from jax.scipy.special import gammaln
 
 from ppl.arrays import Array, Shape
 from ppl.distributions import supports
-from ppl.distributions.base import Distribution, parameter, restrict, times_log
+from ppl.distributions.base import Distribution, all_of, exactly_one, parameter, restrict, times_log
+from ppl.distributions.special import log_choose, log_complement, safe_log
 from ppl.distributions.supports import Support
+from ppl.distributions.tails import Tails, beta_tails, gamma_tails
+from ppl.distributions.variates import open_uniform, poisson
 
 
-class Binomial(Distribution):
+class _Trials(Distribution):
+    """A family of independent trials, each with a chance of success or its log odds."""
+
+    def __init__(self, probs: Array = None, logits: Array = None) -> None:
+        exactly_one(self, probs=probs, logits=logits)
+        self.probs, self.logits = parameter(probs), parameter(logits)
+
+    def _probs(self) -> Array:
+        return jax.nn.sigmoid(self.logits) if self.probs is None else self.probs
+
+
+class Binomial(_Trials):
     """Successes in `total_count` trials. Give `probs` or their log odds, `logits`."""
 
     domains: ClassVar[dict[str, Support]] = {
         "total_count": supports.counts,
         "probs": supports.unit_interval,
-        "logits": supports.real,
+        "logits": supports.extended_real,
     }
 
     def __init__(self, total_count: Array = 1, probs: Array = None, logits: Array = None) -> None:
-        if (probs is None) == (logits is None):
-            raise ValueError(f"{type(self).__name__} takes exactly one of probs, logits.")
+        super().__init__(probs, logits)
         self.total_count = parameter(total_count)
-        self.probs, self.logits = parameter(probs), parameter(logits)
 
     @property
     def support(self) -> Support:
@@ -33,11 +45,19 @@ class Binomial(Distribution):
 
     def density(self, x: Array) -> Array:
         n = self.total_count
-        ways = gammaln(n + 1) - gammaln(x + 1) - gammaln(n - x + 1)
+        ways, whole = log_choose(n, x), supports.counts.contains(n)
         if self.probs is None:
-            return ways + x * self.logits - n * jax.nn.softplus(self.logits)
+            sure = jnp.abs(self.logits) == jnp.inf
+            logits = jnp.where(sure, 0.0, self.logits)
+            log_mass = jnp.where(sure, 0.0, ways + x * logits - n * jax.nn.softplus(logits))
+            return restrict(log_mass, all_of([whole, ~sure | (x == n * (self.logits > 0))]))
         log_mass = ways + times_log(x, self.probs) + times_log(n - x, 1 - self.probs)
-        return restrict(log_mass, supports.unit_interval.contains(self.probs))
+        return restrict(log_mass, all_of([whole, supports.unit_interval.contains(self.probs)]))
+
+    def tails(self, x: Array) -> Tails:
+        p = self.probs
+        log_odds = self.logits if p is None else safe_log(p) - safe_log(1 - p)
+        return beta_tails(x + 1, jnp.maximum(self.total_count - x, 1), log_odds)[::-1]
 
     def draw(self, key: Array, shape: Shape) -> Array:
         return jax.random.binomial(key, self.total_count, self._probs(), shape).astype(int)
@@ -46,20 +66,45 @@ class Binomial(Distribution):
         mean = self.total_count * self._probs()
         return mean, mean * (1 - self._probs())
 
-    def _probs(self) -> Array:
-        return jax.nn.sigmoid(self.logits) if self.probs is None else self.probs
-
 
 class Bernoulli(Binomial):
     """One trial: 1 with probability `probs`, or with log odds `logits`, and otherwise 0."""
 
-    domains: ClassVar = {"probs": supports.unit_interval, "logits": supports.real}
+    domains: ClassVar = {"probs": supports.unit_interval, "logits": supports.extended_real}
 
     def __init__(self, probs: Array = None, logits: Array = None) -> None:
         super().__init__(1, probs, logits)
 
     def draw(self, key: Array, shape: Shape) -> Array:
         return jax.random.bernoulli(key, self._probs(), shape).astype(int)
+
+
+class Geometric(_Trials):
+    """Failures before the first success, so from 0. Give `probs` or their log odds, `logits`."""
+
+    domains: ClassVar = {"probs": supports.PositiveProbability(), "logits": supports.real}
+    support = supports.counts
+
+    def density(self, x: Array) -> Array:
+        success = jax.nn.log_sigmoid(self.logits) if self.probs is None else jnp.log(self.probs)
+        return restrict(success + x * jnp.where(x == 0, 0.0, self._log_failure()), self.valid())
+
+    def tails(self, x: Array) -> Tails:
+        upper = (x + 1) * self._log_failure()
+        return log_complement(upper), upper
+
+    def draw(self, key: Array, shape: Shape) -> Array:
+        return jnp.floor(jnp.log(open_uniform(key, shape)) / self._log_failure()).astype(int)
+
+    def moments(self) -> tuple[Array, Array]:
+        mean = jnp.exp(self._log_failure()) / self._probs()
+        return mean, mean / self._probs()
+
+    def _log_failure(self) -> Array:
+        if self.probs is None:
+            return jax.nn.log_sigmoid(-self.logits)
+        sure = self.probs == 1
+        return jnp.where(sure, -jnp.inf, jnp.log1p(-jnp.where(sure, 0.0, self.probs)))
 
 
 class Poisson(Distribution):
@@ -74,8 +119,11 @@ class Poisson(Distribution):
     def density(self, x: Array) -> Array:
         return restrict(times_log(x, self.rate) - self.rate - gammaln(x + 1), self.rate >= 0)
 
+    def tails(self, x: Array) -> Tails:
+        return gamma_tails(x + 1, self.rate)[::-1]
+
     def draw(self, key: Array, shape: Shape) -> Array:
-        return jax.random.poisson(key, self.rate, shape)
+        return poisson(key, self.rate, shape)
 
     def moments(self) -> tuple[Array, Array]:
         return self.rate, self.rate

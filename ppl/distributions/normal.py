@@ -6,11 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
+from jax.scipy.special import log_ndtr
 
 from ppl.arrays import Array, Shape
 from ppl.distributions import supports
-from ppl.distributions.base import HALF_LOG_TWO_PI, Distribution, Gaussian, parameter
+from ppl.distributions.base import HALF_LOG_TWO_PI, Distribution, Gaussian, exactly_one, parameter
+from ppl.distributions.spread import Spread, transform
 from ppl.distributions.supports import Support
+from ppl.distributions.tails import Tails, normal_quantile
 
 
 class Normal(Gaussian):
@@ -26,6 +29,13 @@ class Normal(Gaussian):
 
     def log_normaliser(self, x: Array) -> Array:
         return -jnp.log(self.scale) - HALF_LOG_TWO_PI
+
+    def tails(self, x: Array) -> Tails:
+        z = self.standardise(x)
+        return log_ndtr(z), log_ndtr(-z)
+
+    def quantile(self, target: Tails) -> Array:
+        return self.loc + self.scale * normal_quantile(target)
 
     def draw(self, key: Array, shape: Shape) -> Array:
         return self.loc + self.scale * jax.random.normal(key, shape)
@@ -45,6 +55,9 @@ class LogNormal(Normal):
     def log_normaliser(self, x: Array) -> Array:
         return super().log_normaliser(x) - jnp.log(x)
 
+    def quantile(self, target: Tails) -> Array:
+        return jnp.exp(super().quantile(target))
+
     def draw(self, key: Array, shape: Shape) -> Array:
         return jnp.exp(super().draw(key, shape))
 
@@ -58,9 +71,9 @@ class MultivariateNormal(Gaussian):
 
     domains: ClassVar[dict[str, Support]] = {
         "loc": supports.real,
-        "covariance_matrix": supports.PositiveDefinite(),
-        "precision_matrix": supports.PositiveDefinite(),
-        "scale_tril": supports.LowerTriangular(),
+        "covariance_matrix": supports.positive_definite,
+        "precision_matrix": supports.positive_definite,
+        "scale_tril": supports.lower_triangular,
     }
     event_ndim = 1
 
@@ -71,65 +84,42 @@ class MultivariateNormal(Gaussian):
         precision_matrix: Array = None,
         scale_tril: Array = None,
     ) -> None:
-        matrices = {
-            "covariance_matrix": covariance_matrix,
-            "precision_matrix": precision_matrix,
-            "scale_tril": scale_tril,
-        }
-        given = [name for name, matrix in matrices.items() if matrix is not None]
-        if len(given) != 1:
-            raise ValueError(f"MultivariateNormal takes exactly one of {', '.join(matrices)}.")
-        self.loc, self._form = parameter(loc), given[0]
-        self._matrix = parameter(matrices[self._form])
-        if self._matrix.ndim < 2 or self._matrix.shape[-1] != self._matrix.shape[-2]:
-            raise ValueError(f"`{self._form}` must be square, not of shape {self._matrix.shape}.")
+        given = exactly_one(
+            self,
+            covariance_matrix=covariance_matrix,
+            precision_matrix=precision_matrix,
+            scale_tril=scale_tril,
+        )
+        self.loc, self._spread = parameter(loc), Spread(*given)
 
     @property
     def parameters(self) -> dict[str, Array]:
-        return {"loc": self.loc, self._form: self._matrix}
+        return {"loc": self.loc, self._spread.form: self._spread.given}
 
     @property
     def shape(self) -> Shape:
-        return np.broadcast_shapes(self.loc.shape, self._matrix.shape[:-1])
+        return np.broadcast_shapes(self.loc.shape, self._spread.given.shape[:-1])
 
     @property
     def scale_tril(self) -> Array:
-        if self._form == "precision_matrix":
-            return _invert(self._whitener)
-        return self._matrix if self._form == "scale_tril" else jnp.linalg.cholesky(self._matrix)
+        return self._spread.root
 
     @property
     def covariance_matrix(self) -> Array:
-        if self._form == "covariance_matrix":
-            return self._matrix
-        root = self.scale_tril
-        return root @ root.mT
+        return self._spread.matrix
 
     @property
     def precision_matrix(self) -> Array:
-        root = self._whitener
-        return root.mT @ root
-
-    @property
-    def _whitener(self) -> Array:
-        """The inverse of `scale_tril`. From a banded precision it comes out banded."""
-        if self._form == "precision_matrix":
-            return jnp.linalg.cholesky(self._matrix[..., ::-1, ::-1])[..., ::-1, ::-1].mT
-        return _invert(self.scale_tril)
+        return self._spread.inverse
 
     def standardise(self, x: Array) -> Array:
-        return jnp.einsum("...ij,...j->...i", self._whitener, x - self.loc)
+        return transform(self._spread.whitener, x - self.loc)
 
     def log_normaliser(self, x: Array) -> Array:
-        if self._form == "precision_matrix":
-            log_scales = -jnp.log(jnp.diagonal(self._whitener, axis1=-2, axis2=-1))
-        else:
-            log_scales = jnp.log(jnp.diagonal(self.scale_tril, axis1=-2, axis2=-1))
-        return -jnp.sum(log_scales + HALF_LOG_TWO_PI, axis=-1)
+        return -self._spread.log_volume - self._spread.size * HALF_LOG_TWO_PI
 
     def draw(self, key: Array, shape: Shape) -> Array:
-        noise = jax.random.normal(key, shape)
-        return self.loc + jnp.einsum("...ij,...j->...i", self.scale_tril, noise)
+        return self.loc + transform(self.scale_tril, jax.random.normal(key, shape))
 
     def moments(self) -> tuple[Array, Array]:
         return self.loc, self.covariance_matrix.diagonal(axis1=-2, axis2=-1)
@@ -179,8 +169,3 @@ class LinearNormal(Distribution):
 
     def moments(self) -> tuple[Array, Array]:
         return self.loc, (self.factor**2).sum(-1)
-
-
-def _invert(lower: Array) -> Array:
-    identity = jnp.broadcast_to(np.eye(lower.shape[-1]), lower.shape)
-    return solve_triangular(lower, identity, lower=True)

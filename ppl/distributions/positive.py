@@ -4,74 +4,15 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.scipy.special import gammaln, xlogy
 
 from ppl.arrays import Array, Shape
 from ppl.distributions import supports
-from ppl.distributions.base import Distribution, parameter
-from ppl.distributions.normal import Normal
-from ppl.distributions.real import Cauchy, Flat, StudentT
+from ppl.distributions.base import Distribution, parameter, restrict
+from ppl.distributions.special import capped_exp, log_complement, off_zero
 from ppl.distributions.supports import Support
-
-
-class HalfFlat(Flat):
-    """An improper constant density on the positive numbers."""
-
-    support = supports.nonnegative
-
-
-class _Half(Distribution):
-    """The absolute value of a distribution that is symmetric about zero."""
-
-    domains: ClassVar[dict[str, Support]] = {"scale": supports.positive}
-    support = supports.nonnegative
-
-    def __init__(self, whole: Normal | StudentT) -> None:
-        self.whole, self.scale = whole, whole.scale
-
-    def density(self, x: Array) -> Array:
-        return self.whole.density(x) + float(np.log(2))
-
-    def draw(self, key: Array, shape: Shape) -> Array:
-        return jnp.abs(self.whole.draw(key, shape))
-
-
-class HalfNormal(_Half):
-    """The absolute value of `Normal(0, scale)`."""
-
-    def __init__(self, scale: Array = 1.0) -> None:
-        super().__init__(Normal(0.0, scale))
-
-    def moments(self) -> tuple[Array, Array]:
-        return self.scale * np.sqrt(2 / np.pi), self.scale**2 * (1 - 2 / np.pi)
-
-
-class HalfCauchy(_Half):
-    """The absolute value of `Cauchy(0, scale)`."""
-
-    def __init__(self, scale: Array = 1.0) -> None:
-        super().__init__(Cauchy(0.0, scale))
-
-    def moments(self) -> tuple[Array, Array]:
-        return np.inf, np.inf
-
-
-class HalfStudentT(_Half):
-    """The absolute value of `StudentT(df, 0, scale)`."""
-
-    domains: ClassVar = {"df": supports.positive, "scale": supports.positive}
-
-    def __init__(self, df: Array, scale: Array = 1.0) -> None:
-        super().__init__(StudentT(df, 0.0, scale))
-        self.df = parameter(df)
-
-    def moments(self) -> tuple[Array, Array]:
-        df = jnp.asarray(self.df)
-        ratio = jnp.exp(gammaln((df + 1) / 2) - gammaln(df / 2))
-        mean = 2 * self.scale * jnp.sqrt(df / np.pi) * ratio / (df - 1)
-        variance = self.whole.variance - mean**2
-        return jnp.where(df > 1, mean, jnp.inf), jnp.where(df > 2, variance, jnp.inf)
+from ppl.distributions.tails import Tails, gamma_tails, hazard_tails
+from ppl.distributions.variates import log_gamma
 
 
 class Gamma(Distribution):
@@ -88,12 +29,13 @@ class Gamma(Distribution):
 
     def density(self, x: Array) -> Array:
         a, b = self.concentration, self.rate
-        return a * jnp.log(b) + xlogy(a - 1, x) - b * x - gammaln(a)
+        return restrict(a * jnp.log(b) + xlogy(a - 1, x) - b * x - gammaln(a), a > 0)
+
+    def tails(self, x: Array) -> Tails:
+        return gamma_tails(self.concentration, self.rate * x)
 
     def draw(self, key: Array, shape: Shape) -> Array:
-        draw = jax.random.gamma(key, self.concentration, shape) / self.rate
-        # A small concentration underflows to 0, where the density is infinite.
-        return jnp.maximum(draw, jnp.finfo(draw.dtype).tiny)
+        return off_zero(jnp.exp(log_gamma(key, self.concentration, shape) - jnp.log(self.rate)))
 
     def moments(self) -> tuple[Array, Array]:
         return self.concentration / self.rate, self.concentration / self.rate**2
@@ -107,8 +49,21 @@ class Exponential(Gamma):
     def __init__(self, rate: Array = 1.0) -> None:
         super().__init__(1.0, rate)
 
+    def tails(self, x: Array) -> Tails:
+        return hazard_tails(jnp.log(self.rate) + jnp.log(x))
+
     def draw(self, key: Array, shape: Shape) -> Array:
         return jax.random.exponential(key, shape) / self.rate
+
+
+class Chi2(Gamma):
+    """The sum of the squares of `df` standard normal variables."""
+
+    domains: ClassVar = {"df": supports.positive}
+
+    def __init__(self, df: Array) -> None:
+        self.df = parameter(df)
+        super().__init__(self.df / 2, 0.5)
 
 
 class InverseGamma(Gamma):
@@ -119,6 +74,9 @@ class InverseGamma(Gamma):
     def density(self, x: Array) -> Array:
         return super().density(1 / x) - 2 * jnp.log(x)
 
+    def tails(self, x: Array) -> Tails:
+        return super().tails(1 / x)[::-1]
+
     def draw(self, key: Array, shape: Shape) -> Array:
         return 1 / super().draw(key, shape)
 
@@ -126,3 +84,58 @@ class InverseGamma(Gamma):
         a = jnp.asarray(self.concentration)
         mean = jnp.where(a > 1, self.rate / (a - 1), jnp.inf)
         return mean, jnp.where(a > 2, mean**2 / (a - 2), jnp.inf)
+
+
+class Weibull(Distribution):
+    """Weibull distribution, with survival function `exp(-(x / scale) ** concentration)`."""
+
+    domains: ClassVar = {"scale": supports.positive, "concentration": supports.positive}
+    support = supports.nonnegative
+
+    def __init__(self, scale: Array, concentration: Array) -> None:
+        self.scale, self.concentration = parameter(scale), parameter(concentration)
+
+    def density(self, x: Array) -> Array:
+        k, log_z = self.concentration, jnp.log(jnp.where(x == 0, 1.0, x)) - jnp.log(self.scale)
+        at_zero = jnp.where(k == 1, 0.0, jnp.where(k < 1, jnp.inf, -jnp.inf))
+        kernel = jnp.where(x == 0, at_zero, (k - 1) * log_z - capped_exp(k * log_z))
+        return jnp.log(k) - jnp.log(self.scale) + kernel
+
+    def tails(self, x: Array) -> Tails:
+        return hazard_tails(self.concentration * (jnp.log(x) - jnp.log(self.scale)))
+
+    def draw(self, key: Array, shape: Shape) -> Array:
+        return off_zero(self.scale * jax.random.exponential(key, shape) ** (1 / self.concentration))
+
+    def moments(self) -> tuple[Array, Array]:
+        first, second = gammaln(1 + 1 / self.concentration), gammaln(1 + 2 / self.concentration)
+        mean = self.scale * jnp.exp(first)
+        return mean, mean**2 * jnp.expm1(second - 2 * first)
+
+
+class Pareto(Distribution):
+    """Pareto distribution from `scale` upwards, with survival function `(scale / x) ** alpha`."""
+
+    domains: ClassVar = {"scale": supports.positive, "alpha": supports.positive}
+
+    def __init__(self, scale: Array, alpha: Array) -> None:
+        self.scale, self.alpha = parameter(scale), parameter(alpha)
+
+    @property
+    def support(self) -> Support:
+        return supports.GreaterThan(self.scale, inclusive=True)
+
+    def density(self, x: Array) -> Array:
+        return jnp.log(self.alpha) + self.alpha * (jnp.log(self.scale) - jnp.log(x)) - jnp.log(x)
+
+    def tails(self, x: Array) -> Tails:
+        upper = -self.alpha * jnp.log1p((x - self.scale) / self.scale)
+        return log_complement(upper), upper
+
+    def draw(self, key: Array, shape: Shape) -> Array:
+        return self.scale * jnp.exp(jax.random.exponential(key, shape) / self.alpha)
+
+    def moments(self) -> tuple[Array, Array]:
+        a = jnp.asarray(self.alpha)
+        mean = jnp.where(a > 1, a * self.scale / (a - 1), jnp.inf)
+        return mean, jnp.where(a > 2, mean**2 / (a * (a - 2)), jnp.inf)

@@ -9,41 +9,25 @@ import numpy as np
 
 from ppl.arrays import Array, Shape
 from ppl.distributions import supports
-from ppl.distributions.base import HALF_LOG_TWO_PI, Gaussian, as_shape, parameter
+from ppl.distributions.base import HALF_LOG_TWO_PI, Gaussian, OpenEnded, as_shape, parameter
 from ppl.distributions.supports import Support
 
 
-class _Structured(Gaussian):
-    """One `scale` for each event, and an event shape that is 1 wherever it has been left open."""
+class Structured(OpenEnded, Gaussian):
+    """A normal array with one `scale` for each event."""
 
     scale: Array
-    event_shape: Shape | None
 
     @property
     def batch_shape(self) -> Shape:
         return self.scale.shape
 
     @property
-    def shape(self) -> Shape:
-        return self.batch_shape + (self.event_shape or (1,))
-
-    def sample(self, key: Array, shape: int | Shape = ()) -> Array:
-        """With the length left open, `shape` is the whole shape of the result."""
-        if self.event_shape:
-            return super().sample(key, shape)
-        return self.draw(key, np.broadcast_shapes(as_shape(shape), self.shape))
-
-    @property
     def _element_scale(self) -> Array:
         return self.scale.reshape(self.scale.shape + (1,) * self.event_ndim)
 
-    def _known_event_shape(self) -> Shape:
-        if self.event_shape is None:
-            raise ValueError(f"The moments of {type(self).__name__} need its length.")
-        return self.event_shape
 
-
-class AR(_Structured):
+class AR(Structured):
     """Autoregression: `x[t] ~ Normal(sum(coefficients[k] * x[t - 1 - k]), scale)`.
 
     Values before the first are zero, so the path need not be stationary.
@@ -53,7 +37,6 @@ class AR(_Structured):
         "coefficients": supports.real,
         "scale": supports.positive,
     }
-    event_ndim = 1
 
     def __init__(
         self, coefficients: Array, scale: Array = 1.0, num_steps: int | None = None
@@ -102,7 +85,7 @@ class GaussianRandomWalk(AR):
         super().__init__(1.0, scale, num_steps)
 
 
-class ZeroSumNormal(_Structured):
+class ZeroSumNormal(Structured):
     """`Normal(0, scale)` elements, conditioned to sum to zero along the last axis.
 
     With `event_shape`, they sum to zero along each of that many trailing axes.

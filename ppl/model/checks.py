@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from ppl.arrays import Values
-from ppl.distributions import supports
+from ppl.distributions import Distribution, supports
 from ppl.errors import ModelError
 from ppl.model.data import Dataset
 from ppl.model.graph import Node, Point, Var
@@ -30,6 +30,14 @@ def check_constant(subject: str, var: Var, domain: supports.Support, source: Sou
         found = f", not {var.value[at]:.15g}" if valid.shape == var.shape else ""
         place = f" (at index {', '.join(map(str, at))})" if at else ""
         raise ModelError(f"{subject} must be {wanted}{found}{place}.{source}")
+
+
+def check_latent(name: str, distribution: Distribution, source: Source) -> None:
+    if distribution.has_atoms:
+        raise ModelError(
+            f"`{name}` is censored but not observed, and no sampler can land on a bound. Sample "
+            f"the base distribution instead, and apply `jnp.clip` to the value.{source}"
+        )
 
 
 def check_observed(name: str, observed: Var, support: supports.Support, source: Source) -> None:

@@ -37,6 +37,8 @@ def sample(
         if obs.dtype.kind not in "biuf":
             raise run.error(f"has observations of type {obs.dtype}, which are not numbers")
     whole = run.whole_shape(distribution, shape, obs)
+    distribution = distribution.resized(whole)
+    run.check_fit(distribution, whole, obs is not None)
     return run.sample(distribution, whole, obs)
 
 
@@ -117,18 +119,28 @@ class Run:
         elif len(own) < len(self.dims):
             unknown = quoted(dim for dim in self.dims if dim not in coords)
             raise self.error(f"has dims {unknown}, which neither `coords` nor `index` gives")
-        elif getattr(distribution, "event_shape", own) is None:
+        elif distribution.open_ended:
             raise self.error(f"needs a `shape` to give the length of its {family}")
         else:
             whole = own
         if obs is not None and obs.shape != whole:
             raise self.error(f"has shape {whole}, but its observations have shape {obs.shape}")
+        return whole
+
+    def check_fit(self, distribution: Distribution, whole: Shape, observed: bool) -> None:
+        """Refuse a distribution that does not suit the site's shape, or whose constants clash."""
+        own, family = distribution.shape, type(distribution).__name__
+        # A vector of length 1 does not stretch as a batch does, unless its length was left open.
+        fixed = 0 if distribution.open_ended or distribution.rugged else distribution.event_ndim
+        pairs = enumerate(zip(own[::-1], whole[::-1], strict=False))
         fits = len(own) <= len(whole) and min(whole, default=0) >= 0
-        if not fits or any(a not in (1, b) for a, b in zip(own[::-1], whole[::-1], strict=False)):
-            what = "shape" if obs is None else "observations of shape"
+        if not fits or any(a != b and (a != 1 or axis < fixed) for axis, (a, b) in pairs):
+            what = "observations of shape" if observed else "shape"
             raise self.error(f"has {what} {whole}, but its {family} has shape {own}")
         self.check_dims(whole)
-        return whole
+        for description, holds in distribution.requirements.items():
+            if not is_traced(holds) and not np.all(holds):
+                raise self.error(f"is {family}, which needs {description}")
 
     def check_dims(self, shape: Shape) -> None:
         if self.dims and len(self.dims) != len(shape):

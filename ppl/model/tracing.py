@@ -65,6 +65,7 @@ class _Recorder(Run):
         support = distribution.support
         result = obs
         if obs is None:
+            checks.check_latent(self.name, distribution, self.source)
             result = graph.latent(self.name, shape, int if support.discrete else float)
         # As floats, a large count cannot wrap around in 32 bits.
         value = jnp.asarray(result.astype(float))  # type: ignore[union-attr]
