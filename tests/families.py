@@ -4,7 +4,7 @@ import jax
 import numpy as np
 from exact import Z
 
-DRAWS = 4000
+DRAWS = 10_000
 
 
 def compiled(function, *args):
@@ -14,7 +14,7 @@ def compiled(function, *args):
         return function(jax.random.wrap_key_data(words, impl="rbg"), *args)
 
     words = np.arange(4, dtype=np.uint32)
-    options = {"xla_backend_optimization_level": 0}
+    options = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
     return jax.tree.map(np.asarray, jax.jit(run).lower(words, *args).compile(options)(words, *args))
 
 

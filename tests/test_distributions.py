@@ -210,7 +210,9 @@ def test_scalar_family(name):
 
     def total(parameters):
         ours = family(*parameters)
-        logs = jnp.stack([ours.log_prob(possible), *(ours.log_tails(points) if ours.has_tails else ())])
+        logs = jnp.stack(
+            [ours.log_prob(possible), *(ours.log_tails(points) if ours.has_tails else ())]
+        )
         return jnp.sum(jnp.where(weights > 0, logs, 0) * weights), logs
 
     def run(key, parameters):
@@ -230,7 +232,10 @@ def test_scalar_family(name):
     # Spread over any jump, the distribution function of a right draw is uniform.
     upper = theirs.cdf(draws)
     lower = theirs.cdf(draws - (0.5 if discrete else 1e-12))
-    assert stats.kstest(np.random.default_rng(0).uniform(lower, upper).ravel(), "uniform").pvalue > 1e-4
+    assert (
+        stats.kstest(np.random.default_rng(0).uniform(lower, upper).ravel(), "uniform").pvalue
+        > 1e-4
+    )
 
 
 def test_flat_families():

@@ -57,7 +57,7 @@ class Distribution:
     def valid(self) -> Array:
         """Whether the parameters of each event are in their domains and meet the requirements."""
         batch_ndim = len(self.shape) - self.event_ndim
-        tests = [self.domains[name].contains(value) for name, value in self.parameters.items()]
+        tests = [self.domains[name].contains(parameter(x)) for name, x in self.parameters.items()]
         tests = [test for test in (*tests, *self.requirements.values()) if not _certain(test)]
         return all_of(test.all(tuple(range(batch_ndim, test.ndim))) for test in tests)
 

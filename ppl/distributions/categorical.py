@@ -196,7 +196,7 @@ class Multinomial(_Choice):
 
     def draw(self, key: Array, shape: Shape) -> Array:
         probs = jnp.broadcast_to(self.probs, shape)
-        return jax.random.multinomial(key, self.total_count, probs, shape=shape).astype(int)
+        return jax.random.multinomial(key, self.total_count, probs).astype(int)
 
     def moments(self) -> tuple[Array, Array]:
         mean = self.total_count[..., None] * self.probs

@@ -113,16 +113,14 @@ _log_fraction = jax.custom_jvp(_sum_fraction, nondiff_argnums=(0,))
 @partial(_log_fraction.defjvp, symbolic_zeros=True)
 def _log_fraction_slope(term: Callable[..., Array], arguments: Array, tangents: Array) -> Array:
     """A loop has no reverse derivative, but one forward pass gives every element's slope."""
-    value, change = None, jnp.zeros_like(arguments[0])
-    for k, tangent in enumerate(tangents):
-        if not isinstance(tangent, SymbolicZero):
+    moving = [k for k, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
 
-            def along(x: Array, k: int = k) -> Array:
-                return _sum_fraction(term, *arguments[:k], x, *arguments[k + 1 :])
+    def shifted(shifts: Array) -> tuple[Array, Array]:
+        moved = [x + shifts[moving.index(k)] if k in moving else x for k, x in enumerate(arguments)]
+        return (_sum_fraction(term, *moved),) * 2
 
-            value, slope = jax.jvp(along, (arguments[k],), (jnp.ones_like(arguments[k]),))
-            change += slope * tangent
-    return _sum_fraction(term, *arguments) if value is None else value, change
+    slopes, value = jax.jacfwd(shifted, has_aux=True)(jnp.zeros(len(moving), arguments[0].dtype))
+    return value, sum(slopes[..., place] * tangents[k] for place, k in enumerate(moving))
 
 
 def normal_quantile(target: Tails) -> Array:

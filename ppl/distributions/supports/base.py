@@ -40,6 +40,10 @@ class Support:
         """The shape of the unconstrained form of a value."""
         return shape
 
+    def varies(self, shape: Shape) -> Array:
+        """Whether each element of a value can change, as those that the set fixes cannot."""
+        return np.ones(shape, bool)
+
     def constrain(self, free: Array) -> tuple[Array, Array]:
         """The value at unconstrained coordinates, and the log Jacobian of the whole map."""
         raise NotImplementedError

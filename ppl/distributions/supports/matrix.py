@@ -67,6 +67,10 @@ class CorrelationCholesky(LowerTriangular):
     def free_shape(self, shape: Shape) -> Shape:
         return (*shape[:-2], shape[-1] * (shape[-1] - 1) // 2)
 
+    def varies(self, shape: Shape) -> Array:
+        rows, columns = np.indices(shape[-2:])
+        return np.broadcast_to((rows >= columns) & (rows > 0), shape)
+
     def constrain(self, free: Array) -> tuple[Array, Array]:
         # Each entry takes the share `tanh(free)` of the length that its row has left.
         size = math.isqrt(2 * free.shape[-1]) + 1

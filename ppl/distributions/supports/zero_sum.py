@@ -72,6 +72,10 @@ class ZeroSumGroups(Support):
     def free_shape(self, shape: Shape) -> Shape:
         return (*shape[:-1], shape[-1] - max(self.labels) - 1)
 
+    def varies(self, shape: Shape) -> Array:
+        labels, sizes, _, _ = self._layout()
+        return np.broadcast_to(sizes[labels] > 1, shape)
+
     def constrain(self, free: Array) -> tuple[Array, Array]:
         # Each group has the reflection of `ZeroSum`, with one member in the role of the last.
         labels, sizes, anchors, others = self._layout()
