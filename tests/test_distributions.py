@@ -123,6 +123,11 @@ FAMILIES = {
     "Uniform": (dist.Uniform, lambda a, b: stats.uniform(a, b - a), -1.1, 1.1 * S),
     "Beta": (dist.Beta, stats.beta, S, 3.0),
     "Bernoulli": (dist.Bernoulli, stats.bernoulli, S / 3),
+    "Bernoulli by odds": (
+        lambda odds: dist.Bernoulli(logits=odds),
+        lambda odds: stats.bernoulli(special.expit(odds)),
+        S,
+    ),
     "Binomial": (
         lambda odds: dist.Binomial(7, logits=odds),
         lambda odds: stats.binom(7, special.expit(odds)),

@@ -75,6 +75,11 @@ class Bernoulli(Binomial):
     def __init__(self, probs: Array = None, logits: Array = None) -> None:
         super().__init__(1, probs, logits)
 
+    def density(self, x: Array) -> Array:
+        if self.probs is None:  # Cheaper than the general form, and exact at infinite log odds too.
+            return -jax.nn.softplus((1 - 2 * x) * self.logits)
+        return super().density(x)
+
     def draw(self, key: Array, shape: Shape) -> Array:
         return jax.random.bernoulli(key, self._probs(), shape).astype(int)
 

@@ -6,7 +6,6 @@ from jax.scipy.linalg import solve_triangular
 
 from ppl.arrays import Array
 from ppl.distributions import supports
-from ppl.distributions.base import restrict
 from ppl.distributions.supports.matrix import diagonal, is_symmetric
 
 
@@ -48,7 +47,8 @@ class Spread:
         half = -log_determinant(self.whitener) if self._inverted else log_determinant(self.root)
         # Factorising and solving would pass over a wrong upper triangle.
         shaped = supports.lower_triangular.contains if self._factored else is_symmetric
-        return restrict(half, shaped(self.given), np.nan)
+        # The NaN is computed: as a constant, it would spoil a weighted sum of the two branches.
+        return half + jnp.log(jnp.where(shaped(self.given), 1.0, -1.0))
 
 
 def transform(matrix: Array, vectors: Array) -> Array:

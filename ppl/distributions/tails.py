@@ -99,11 +99,11 @@ def _sum_fraction(term: Callable[..., Array], *arguments: Array) -> Array:
         return n + 1, total + change * factor, change * factor, 1 / (1 + step), doubt
 
     def unsettled(state: Array) -> Array:
-        return state[4] > jnp.finfo(ones.dtype).eps * jnp.abs(state[1])
+        _, total, _, _, doubt = state
+        return doubt > jnp.finfo(ones.dtype).eps * jnp.abs(total)
 
-    state: Array = jax.lax.while_loop(
-        lambda state: (state[0] < MAX_TERMS) & unsettled(state).any(), extend, (1, *[ones] * 4)
-    )
+    start: Array = 1, ones, ones, ones, ones
+    state = jax.lax.while_loop(lambda s: (s[0] < MAX_TERMS) & unsettled(s).any(), extend, start)
     return jnp.where(unsettled(state), jnp.nan, jnp.log(state[1]))
 
 
