@@ -24,7 +24,7 @@ from ppl.inference import (
     Slice,
     Tempered,
 )
-from ppl.inference.kernels.warped import Warped
+from ppl.inference.kernels.t_mixture import TMixture
 
 KERNELS = [Gibbs, RandomWalk, Independence, NUTS, Slice]
 
@@ -94,7 +94,7 @@ def test_jacobians_and_bounds_set_by_another_latent(kernel):
     ("owner", "name", "fault"),
     [
         (supports.GreaterThan, "constrain", lambda self, free: (jnp.exp(free), 0.0)),
-        (Warped, "log_density", lambda self, x, right=Warped.log_density: 0.9 * right(self, x)),
+        (TMixture, "log_density", lambda self, x, right=TMixture.log_density: 0.9 * right(self, x)),
     ],
     ids=["no Jacobian", "Hastings term 10% off"],
 )

@@ -21,7 +21,7 @@ from ppl.model.target import Site
 CHUNK_OPERATIONS = 4_500_000  # Enough to hide the cost of a call, and few enough to stay in cache.
 MAX_CHUNK_OPERATIONS = 40_000_000
 MIN_STEPS = 6
-MAX_SEPARATE, MAX_WIDTH = 16, 128
+MAX_SEPARATE, MAX_WIDTH = 16, 512
 TINY_STEP = 5000  # Operations. XLA compiles a small enough loop whole, which `vmap` would prevent.
 RESCUE_FROM_WINDOW = 3  # Until then, a chain may be on its way to a mode of its own.
 Progress = Callable[[int], object]

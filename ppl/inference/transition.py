@@ -31,13 +31,11 @@ class Info(NamedTuple):
 class Run(NamedTuple):
     path: Values
     """The sites that the transition moves, after each step."""
+    end: Values
+    """The last of those. Where only this is read, the path need never be stored."""
     tunings: tuple[Tuning, ...]
     infos: tuple[Info, ...]
     """Like `tunings`, one for each of the transition's updates."""
-
-    @property
-    def end(self) -> Values:
-        return jax.tree.map(lambda x: x[-1], self.path)
 
 
 class Transition:
@@ -77,7 +75,7 @@ class Update(Transition):
         self, key: Array, values: Values, tunings: tuple[Tuning, ...], steps: int, adapting: Array
     ) -> Run:
         path, tuning, info = self.move(key, values, tunings[0], steps, adapting)
-        return Run(path, (tuning,), (info,))
+        return Run(path, last(path), (tuning,), (info,))
 
     def move(
         self, key: Array, values: Values, tuning: Tuning, steps: int, adapting: Array
@@ -135,6 +133,10 @@ class Stepwise(Update):
         start = {name: values[name] for name in self.sites}
         (_, tuning), (path, info) = jax.lax.scan(step, (start, tuning), split(key, steps))
         return path, tuning, info
+
+
+def last(path: Values) -> Values:
+    return {name: x[-1] for name, x in path.items()}
 
 
 def split(key: Array, count: int) -> Array:

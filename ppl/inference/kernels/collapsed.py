@@ -11,7 +11,7 @@ from ppl.inference.conditionals import derive
 from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites, nested
 from ppl.inference.kernels.exact_draw import ExactDraw
 from ppl.inference.kernels.gibbs import Gibbs
-from ppl.inference.transition import Run, Transition, Tuning
+from ppl.inference.transition import Run, Transition, Tuning, last
 from ppl.model.target import Target
 
 
@@ -58,4 +58,4 @@ class _Collapsed(Transition):
         others = {name: value for name, value in values.items() if name not in self.over}
         run = self.inner.advance(inner_key, others, tunings[:-1], steps, adapting)
         drawn, info = self.redraw.along(draw_key, values, run.path, steps)
-        return Run(run.path | drawn, run.tunings + tunings[-1:], (*run.infos, info))
+        return Run(run.path | drawn, run.end | last(drawn), run.tunings + tunings[-1:], (*run.infos, info))

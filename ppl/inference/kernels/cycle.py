@@ -6,7 +6,7 @@ import jax
 
 from ppl.arrays import Array, Values
 from ppl.inference.kernels.base import Kernel, Line, check_kernel_type
-from ppl.inference.transition import Run, Transition, Tuning, merge_steps
+from ppl.inference.transition import Info, Run, Transition, Tuning, merge_steps
 from ppl.model.target import Target
 
 
@@ -47,15 +47,17 @@ class Sweep(Transition):
     ) -> Run:
         def step(state: tuple[Values, tuple[Tuning, ...]], keys: Array) -> tuple[Array, Array]:
             values, waiting = state
-            whole = Run({}, (), ())
+            moved: Values = {}
+            tunings: list[Tuning] = []
+            infos: list[Info] = []
             for (part, length), key in zip(self.visited(keys[-1], adapting), keys, strict=False):
                 own, waiting = waiting[: len(part.updates)], waiting[len(part.updates) :]
-                run = part.advance(key, values | whole.path, own, length, adapting)
-                whole = Run(
-                    whole.path | run.end, whole.tunings + run.tunings, whole.infos + run.infos
-                )
-            return (values | whole.path, whole.tunings), (whole.path, whole.infos)
+                run = part.advance(key, values | moved, own, length, adapting)
+                moved |= run.end
+                tunings += run.tunings
+                infos += run.infos
+            return (values | moved, tuple(tunings)), (moved, tuple(infos))
 
         keys = jax.random.split(key, (steps, len(self.parts) + 1))
-        (_, tunings), (path, infos) = jax.lax.scan(step, (values, tunings), keys)
-        return Run(path, tunings, merge_steps(infos))
+        (values, tunings), (path, infos) = jax.lax.scan(step, (values, tunings), keys)
+        return Run(path, {name: values[name] for name in path}, tunings, merge_steps(infos))

@@ -8,7 +8,7 @@ from ppl.arrays import Array, Values, to_host
 from ppl.errors import quoted
 from ppl.inference.diagnostics import rough_ess
 from ppl.inference.kernels.stride import Stride
-from ppl.inference.kernels.warped import Warped
+from ppl.inference.kernels.t_mixture import TMixture
 from ppl.inference.laplace import laplace
 from ppl.inference.transition import Compiler, Info, Update
 from ppl.model.coordinates import Coordinates
@@ -16,7 +16,7 @@ from ppl.model.coordinates import Coordinates
 # NUTS takes ten or more gradients, of three densities' cost each, for an effective draw.
 MIN_EFFICIENCY = 0.04
 SPARE_OPERATIONS = 40_000_000
-Proposals = tuple[Warped, Stride]
+Proposals = tuple[TMixture, Stride]
 
 
 class LearntProposals(Update):
@@ -65,18 +65,18 @@ class LearntProposals(Update):
     def move(
         self, key: Array, values: Values, tuning: Proposals, steps: int, adapting: Array
     ) -> tuple[Values, Proposals, Info]:
-        coordinates, size, (warped, stride) = self.coordinates, self.coordinates.size, tuning
-        uniforms = jax.random.uniform(key, (size + warped.freedom // 2 + 2, 1 + steps))
+        coordinates, size, (mixture, stride) = self.coordinates, self.coordinates.size, tuning
+        uniforms = jax.random.uniform(key, (size + mixture.freedom // 2 + 2, 1 + steps))
         normals = 2**0.5 * jax.lax.erf_inv(2 * uniforms[:size] - 1)
         thresholds = jnp.log(uniforms[-1])
 
         # Column 0 is the current state, 1 its neighbour, and the rest are the run's proposals.
         here = coordinates.enter(key, values)
         near = here + stride.scale.value * stride.shape(normals[:, 0])
-        proposals = warped.draw(normals[:, 1:], uniforms[size:-1, 1:])
+        proposals = mixture.draw(normals[:, 1:], uniforms[size:-1, 1:])
         points = jnp.column_stack([here, near, proposals])
         log_density, blocks = jax.vmap(coordinates.evaluate, (1, None))(points, values)
-        log_weight = log_density - warped.log_density(points)
+        log_weight = log_density - mixture.log_density(points)
 
         def accept(held: Array, offer: Array) -> tuple[Array, Array]:
             accepted = offer[2] < offer[1] - held[1]  # NaN rejects.
@@ -89,13 +89,13 @@ class LearntProposals(Update):
         _, held = jax.lax.scan(accept, (first, log_weight[first]), offers)
         path = {name: x.at[0].set(values[name])[held] for name, x in blocks.items()}
         info = Info(held == numbers, nan=jnp.isnan(log_density[2:]), record=points.T[held])
-        return path, (warped, stride.adapt(log_ratio, adapting)), info
+        return path, (mixture, stride.adapt(log_ratio, adapting)), info
 
     def tune(self, tunings: Proposals, info: Info) -> Proposals:
         xp, size = info.record.__array_namespace__(), self.coordinates.size
         moves = xp.any(xp.diff(info.record, axis=1) != 0, axis=-1).sum()
         stride = tunings[1].refit(info.record, moves / 2)
-        return Warped.fit(info.record.reshape(-1, size), stride.root, moves / 2), stride
+        return TMixture.fit(info.record.reshape(-1, size), stride.root, moves / 2), stride
 
     def succeeded(self, info: Info) -> bool:
         efficiency = rough_ess(info.record).min() / info.accepted.size
@@ -103,4 +103,4 @@ class LearntProposals(Update):
 
 
 def _normal_proposals(centres: Array, root: Array) -> Proposals:
-    return Warped.fit(centres, root, 0.0), Stride.along(root)
+    return TMixture.fit(centres, root, 0.0), Stride.along(root)

@@ -10,7 +10,7 @@ import numpy as np
 from ppl.arrays import Array, Floats, Values
 from ppl.inference.kernels.base import Kernel, Line, check_kernel_type
 from ppl.inference.kernels.cycle import Sweep
-from ppl.inference.transition import Run, Transition, Tuning
+from ppl.inference.transition import Run, Transition, Tuning, last
 from ppl.model.target import Target
 
 
@@ -78,9 +78,9 @@ class Maybe(Transition):
             return self.inner.advance(key, values, tunings, steps, adapting)
 
         def skip() -> Run:
-            path, _, infos = jax.eval_shape(take)
+            path, _, _, infos = jax.eval_shape(take)
             path = {name: jnp.broadcast_to(values[name], x.shape) for name, x in path.items()}
-            return Run(path, tunings, jax.tree.map(jnp.zeros_like, infos))
+            return Run(path, last(path), tunings, jax.tree.map(jnp.zeros_like, infos))
 
         run = jax.lax.cond(self.taken, take, skip)
         infos = [

@@ -11,7 +11,7 @@ from ppl.arrays import Array, Values
 from ppl.inference.kernels.base import Kernel
 from ppl.inference.kernels.stride import Scale, Stride
 from ppl.inference.reduction import block_coordinates
-from ppl.inference.transition import Info, Stepwise, Update
+from ppl.inference.transition import Info, Run, Stepwise, Tuning, Update
 from ppl.inference.turns import ByColour
 from ppl.model.coordinates import Coordinates
 from ppl.model.target import Target
@@ -50,10 +50,10 @@ class _JointWalk(Update):
     def initial_tuning(self) -> Stride | None:
         return None if self.scale else Stride.unit(self.coordinates.size)
 
-    def move(
-        self, key: Array, values: Values, tuning: Stride | None, steps: int, adapting: Array
-    ) -> tuple[Values, Stride | None, Info]:
-        coordinates = self.coordinates
+    def advance(
+        self, key: Array, values: Values, tunings: tuple[Tuning, ...], steps: int, adapting: Array
+    ) -> Run:
+        coordinates, (tuning,) = self.coordinates, tunings
         noise, thresholds = _noise(key, steps, coordinates.size)
         shapes = tuning.shape(noise) if tuning else noise
 
@@ -71,9 +71,10 @@ class _JointWalk(Update):
 
         start = coordinates.enter(key, values)
         here = start, coordinates.evaluate(start, values)[0]
-        (_, tuning), (path, *events) = jax.lax.scan(step, (here, tuning), (shapes, thresholds))
-        info = Info(events[0], nan=events[1], record=tuning and path)
-        return jax.vmap(coordinates.moved, (None, 0, None))(start, path, values), tuning, info
+        ((end, _), tuning), (trail, *events) = jax.lax.scan(step, (here, tuning), (shapes, thresholds))
+        path = jax.vmap(coordinates.moved, (None, 0, None))(start, trail, values)
+        info = Info(events[0], nan=events[1], record=tuning and trail)
+        return Run(path, coordinates.moved(start, end, values), (tuning,), (info,))
 
     def tune(self, tunings: Stride | None, info: Info) -> Stride | None:
         return tunings and tunings.refit(info.record, info.accepted.sum() / self.coordinates.size)
@@ -110,9 +111,10 @@ def _noise(key: Array, count: int, size: int) -> tuple[Array, Array]:
     Random bits are most of a cheap step's cost. A proposal needs only to be symmetric, so each
     normal gets 16 of them; accepting it gets all that the run's precision holds.
     """
-    words = jax.random.key_data(jax.random.split(key, (1 + math.ceil(size / 4), count)))[..., :2]
-    high, low = jnp.moveaxis(words[0], -1, 0).astype(float)
-    thresholds = jnp.log((high + (low + 0.5) * 2.0**-32) * 2.0**-32)
-    halves = jax.lax.bitcast_convert_type(jnp.moveaxis(words[1:], 0, 1), "int16")
-    levels = (halves.reshape(count, -1)[:, :size].astype("float32") + 0.5) * 2.0**-15
-    return 2**0.5 * jax.lax.erf_inv(levels), thresholds
+    word = jax.dtypes.canonicalize_dtype(np.uint64)
+    words = jax.random.bits(key, (count + math.ceil(2 * count * size / word.itemsize),), word)
+    thresholds = jnp.log((words[:count].astype(float) + 0.5) * 256.0**-word.itemsize)
+    halves = jax.lax.bitcast_convert_type(words[count:], "int16").ravel()[: count * size]
+    normals = 2**0.5 * jax.lax.erf_inv((halves.astype("float32") + 0.5) * 2.0**-15)
+    # Fused with the transposition that `vmap` brings, this would not be vectorised.
+    return jax.lax.optimization_barrier(normals).reshape(count, size), thresholds

@@ -11,7 +11,7 @@ import numpy as np
 from ppl.arrays import Array, Values, is_traced
 from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites, nested
 from ppl.inference.kernels.ladder import Swaps
-from ppl.inference.transition import Info, Run, Transition, Tuning, Update, merge_steps
+from ppl.inference.transition import Info, Run, Transition, Tuning, Update, last, merge_steps
 from ppl.model.target import Target
 from ppl.model.tempering import temper
 
@@ -82,7 +82,7 @@ class _Tempered(Transition):
         start = tunings[:-1], swaps.join(tunings[-1], values, adapting)
         keys = jax.random.split(key, (steps, swaps.levels + 1))
         (tunings, ladder), (path, infos) = jax.lax.scan(step, start, keys)
-        return Run(path, (*tunings, ladder), merge_steps(infos))
+        return Run(path, last(path), (*tunings, ladder), merge_steps(infos))
 
 
 def _seen_from_cold(info: Info) -> Info:

@@ -1,0 +1,104 @@
+"""The learnt independence proposal: a mixture of Student-t distributions.
+
+Its components follow a curved ridge or the long tail of a log scale, where one alone would be too
+thin and chains would stick. The last is three times as wide as the whole posterior.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ppl.arrays import Array, is_traced
+
+FITTED = 5
+WIDE_SHARE, WIDE_SCALE = 0.04, 3.0
+MAX_ROWS, ITERATIONS = 5000, 20
+
+
+class TMixture(NamedTuple):
+    """Points are columns. The first axis of each field runs over the components."""
+
+    weights: Array
+    centres: Array
+    roots: Array
+    whiteners: Array
+    heights: Array  # Each weight over its root's determinant, relative to the largest.
+
+    @classmethod
+    def fit(cls, draws: Array, root: Array, worth: Array) -> "TMixture":
+        """From rows of draws, `worth` so many independent ones, whose covariance has this root.
+
+        The fewer they are worth, the closer every component stays to that covariance.
+        """
+        xp, size = root.__array_namespace__(), len(root)
+        draws, mean = draws[:: len(draws) // MAX_ROWS + 1], draws.mean(0)
+        white = xp.linalg.solve(root, (draws - mean).T)
+        shares, centres, roots = _cluster(white, xp.minimum(worth, len(draws)))
+        # Small components lie in the tails, where too much weight costs less than too little.
+        weights = xp.append((1 - WIDE_SHARE) * shares**0.75 / xp.sum(shares**0.75), WIDE_SHARE)
+        centres = mean + xp.concatenate([centres, xp.zeros((1, size))]) @ root.T
+        roots = xp.concatenate([roots, WIDE_SCALE * xp.eye(size)[None]])
+        heights = xp.log(weights) - xp.linalg.slogdet(roots)[1]
+        whiteners = xp.linalg.inv(roots) @ xp.linalg.inv(root)
+        return cls(weights, centres, root @ roots, whiteners, xp.exp(heights - heights.max()))
+
+    @property
+    def freedom(self) -> int:
+        """Even, so that a chi-square draw is a sum of exponentials."""
+        return (8 + self.centres.shape[1]) // 2 * 2
+
+    def draw(self, normals: Array, uniforms: Array) -> Array:
+        """From a normal for each coordinate, and `freedom / 2 + 1` uniforms."""
+        t = normals * jax.lax.rsqrt(-2 * jnp.log(jnp.prod(uniforms[1:], axis=0)) / self.freedom)
+        each, ends = self.centres[..., None] + _apply(self.roots, t), jnp.cumsum(self.weights)
+        points = each[0]
+        for k in range(1, len(each)):
+            points = jnp.where(uniforms[0] >= ends[k - 1], each[k], points)
+        return points
+
+    def log_density(self, points: Array) -> Array:
+        """Up to a constant."""
+        power = self.freedom + len(points)
+        white = _apply(self.whiteners, points - self.centres[..., None])
+        nearness = jax.lax.rsqrt(1 + jnp.sum(white**2, axis=1) / self.freedom)
+        nearest = nearness.max(0)
+        mixed = jnp.sum(self.heights[:, None] * (nearness / nearest) ** power, axis=0)
+        return power * jnp.log(nearest) + jnp.log(mixed)
+
+
+def _apply(triangles: Array, columns: Array) -> Array:
+    """`triangles @ columns`, as sums that fuse with what surrounds them where they are short."""
+    size = triangles.shape[-1]
+    if size > 6:
+        return triangles @ columns
+    return sum(triangles[..., j, None] * columns[..., j, None, :] for j in range(size))
+
+
+def _cluster(white: Array, worth: Array) -> tuple[Array, Array, Array]:
+    """The shares, centres and roots of a normal mixture, by EM with a standard normal prior."""
+    xp, (size, count) = white.__array_namespace__(), white.shape
+    prior = (2 + size**2 / 4) * count / (worth + 1e-3)  # In rows.
+
+    def iterate(_: int, mixture: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        shares, centres, roots = mixture
+        squares = xp.sum((xp.linalg.inv(roots) @ (white - centres[..., None])) ** 2, axis=1)
+        logs = (xp.log(shares) - xp.linalg.slogdet(roots)[1])[:, None] - squares / 2
+        members = xp.exp(logs - logs.max(0))
+        members /= members.sum(0)
+        totals = members.sum(1) + prior
+        centres = members @ white.T / totals[:, None]
+        gaps = white - centres[..., None]
+        spreads = (gaps * members[:, None]) @ gaps.mT + prior * xp.eye(size)
+        return totals / totals.sum(), centres, xp.linalg.cholesky(spreads / totals[:, None, None])
+
+    # Starts at all distances from the middle, so that the tails get components of their own.
+    ranks = (np.linspace(0.3, 0.99, FITTED) ** 0.5 * (count - 1)).astype(int)
+    centres = 0.7 * white.T[xp.argsort(xp.sum(white**2, axis=0))[ranks]]
+    mixture = xp.full(FITTED, 1 / FITTED), centres, xp.stack([xp.eye(size)] * FITTED)
+    if is_traced(white):
+        return jax.lax.fori_loop(0, ITERATIONS, iterate, mixture)
+    for number in range(ITERATIONS):
+        mixture = iterate(number, mixture)
+    return mixture
