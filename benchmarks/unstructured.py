@@ -3,7 +3,8 @@
     taskset -c 0 python unstructured.py [garch11.json]
 
 The data are simulated, unless a file with posteriordb's `y` and `sigma1` is given. Both libraries
-run the same function. NumPyro gets the better of a diagonal and a dense metric.
+run the same function. NumPyro gets the better of a diagonal and a dense metric. A learnt
+proposal's rate varies with the seed, so `ppl` gets the median of several, with their range.
 """
 
 import json
@@ -23,7 +24,7 @@ from arviz_stats.base import array_stats
 from common import Arrays
 
 jax.config.update("jax_enable_x64", True)
-CHAINS, WARMUP, DRAWS = 4, 1000, 10_000
+CHAINS, WARMUP, DRAWS, SEEDS = 4, 1000, 10_000, 9
 
 
 def curve(lib: Any, t: Any, y: Any) -> None:
@@ -94,15 +95,18 @@ def main() -> None:
         given = json.loads(Path(sys.argv[1]).read_text())
         problems[garch11] = {"y": np.array(given["y"]), "sigma1": float(given["sigma1"])}
     for model, data in problems.items():
-        fit = ppl.infer(ppl.Model(model, ppl, **data), draws=5 * DRAWS, seed=0, progress=False)
+        bound = ppl.Model(model, ppl, **data)
+        fits = [ppl.infer(bound, draws=DRAWS, seed=seed, progress=False) for seed in range(SEEDS)]
+        rates, fit = sorted(rate(fit.draws, fit.timings["sample"]) for fit in fits), fits[0]
         theirs = max((nuts(model, data, dense) for dense in (False, True)), key=lambda r: rate(*r))
-        ours, other = rate(fit.draws, fit.timings["sample"]), rate(*theirs)
+        ours, other = rates[SEEDS // 2], rate(*theirs)
         gap = max(
             abs(x.mean() - fit[name].mean()) / np.hypot(*map(array_stats.mcse, (x, fit[name])))
             for name, x in theirs[0].items()
         )
         print(
-            f"{model.__name__}: ppl {ours:,.0f}, NumPyro {other:,.0f}, {ours / other:.1f}x; "
+            f"{model.__name__}: ppl {ours:,.0f} ({rates[0]:,.0f} to {rates[-1]:,.0f}), "
+            f"NumPyro {other:,.0f}, {ours / other:.1f}x; "
             f"means {gap:.1f} MCSE apart; {fit.plan!r}"
         )
 

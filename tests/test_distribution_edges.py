@@ -161,7 +161,6 @@ def test_a_bad_distribution_is_refused(family, options, pattern):
 
 
 # The diagnostics count an element that its support fixes as one that is stuck.
-@pytest.mark.filterwarnings("ignore:`correlation`, `field` did not converge")
 def test_constrained_latents_keep_their_priors():
     def model():
         ppl.sample("simplex", dist.Dirichlet([2, 3, 4]))

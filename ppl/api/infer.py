@@ -15,7 +15,7 @@ from ppl.arrays import Values
 from ppl.errors import ConvergenceWarning, ModelError, check_count, quoted
 from ppl.inference import stopping
 from ppl.inference.chains import Chains
-from ppl.inference.diagnostics import MAX_RHAT, diagnose
+from ppl.inference.diagnostics import MAX_RHAT, Origin, diagnose
 from ppl.inference.kernels.base import Kernel
 from ppl.inference.planner import plans
 from ppl.inference.starts import start_chains
@@ -106,7 +106,7 @@ def infer(
         settled = frozenset().union(*(update.settles for update in transition.updates))
         moving = [site for site in watched if site.name in target.sites and site.free_size]
         origins = {
-            site.name: np.array([start[site.name] for start in starts])
+            site.name: Origin(np.array([start[site.name] for start in starts]), site.varies)
             for site in moving
             if not (site.support.discrete and site.name in settled)
         }

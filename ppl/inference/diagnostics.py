@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -13,6 +14,11 @@ JUDGED = 24  # Elements chosen by each of the screen's measures.
 JUDGED_DRAWS = 400_000  # But any number of elements is judged, up to this many draws in all.
 BATCHES = 24
 CERTAIN = 0.99  # The share of every chain that a discrete element must spend at one value.
+
+
+class Origin(NamedTuple):
+    starts: np.ndarray  # A site's first value in each chain.
+    free: np.ndarray  # Which of its elements can change.
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,8 @@ class Diagnosis:
         return max(MAX_RHAT, float(np.sqrt(1 + spread / max(self.least_ess, 100 * chains))))
 
 
-def diagnose(draws: Mapping[str, np.ndarray], must_leave: Mapping[str, np.ndarray]) -> Diagnosis:
-    """`must_leave` has each chain's start, for the sites that could be stuck."""
+def diagnose(draws: Mapping[str, np.ndarray], must_leave: Mapping[str, Origin]) -> Diagnosis:
+    """`must_leave` has the sites that could be stuck."""
     flat = {name: x.reshape(*x.shape[:2], -1) for name, x in draws.items() if x.size}
     elements, scores = [], []
     with np.errstate(all="ignore"):
@@ -62,12 +68,12 @@ def diagnose(draws: Mapping[str, np.ndarray], must_leave: Mapping[str, np.ndarra
     return Diagnosis(ess, rhat, len(elements), len(worst) < len(elements))
 
 
-def _exempt(x: np.ndarray, starts: np.ndarray | None) -> np.ndarray:
+def _exempt(x: np.ndarray, origin: Origin | None) -> np.ndarray:
     """The elements that are constant by construction, or discrete and all but certain."""
     if x.dtype.kind == "f":
         varies = np.fmax.reduce(x, (0, 1)) > np.fmin.reduce(x, (0, 1))
-        return ~varies & (starts is None)
-    stuck = starts is not None and np.all(x == starts.reshape(len(x), 1, -1))
+        return ~varies & (True if origin is None else ~origin.free.ravel())
+    stuck = origin is not None and np.all(x == origin.starts.reshape(len(x), 1, -1))
     usual = np.median(x[0, :: max(x.shape[1] // 9, 1)], axis=0)
     return (np.mean(x == usual, axis=1).min(0) >= CERTAIN) & ~np.bool_(stuck)
 

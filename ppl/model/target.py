@@ -47,6 +47,11 @@ class Site:
         return self.support.free_shape(self.shape)
 
     @property
+    def varies(self) -> Array:
+        """Which elements the support leaves free to change."""
+        return self.support.varies(self.shape)
+
+    @property
     def free_size(self) -> int:
         return math.prod(self.free_shape)
 

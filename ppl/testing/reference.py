@@ -14,11 +14,12 @@ from ppl.api.model import Model
 from ppl.arrays import Array, Values
 from ppl.errors import ConvergenceWarning, ModelError
 from ppl.inference import NUTS, Cycle, Kernel, Repeat, Slice, Tempered
-from ppl.inference.diagnostics import MAX_RHAT, diagnose
+from ppl.inference.diagnostics import MAX_RHAT, Origin, diagnose
 from ppl.keys import as_key, key_data
 from ppl.model.graph import Point
 from ppl.model.program import Program
 from ppl.model.simulation import simulate_once
+from ppl.model.target import Site
 
 BATCH, MAX_BATCHES, MAX_NUMBERS = 2000, 15, 200_000
 LEAST_EFFECTIVE = 400  # Prior draws in a group. Resampling is biased by about the inverse of this.
@@ -68,15 +69,16 @@ def sampled(
 ) -> tuple[Values, Kernel]:
     """Stretches of the chains of the first other sampler that converges, and that sampler."""
     names, total = list(model.target.sites), math.prod(shape)
-    for kernel in _samplers(model, tested):
+    sites = [site for site in model.target.sites.values() if site.free_size]
+    continuous = [site for site in sites if not site.support.discrete]
+    for kernel in _samplers(sites, tested):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             seed, draws = int(rng.integers(2**63)), max(total // CHAINS, 1024)
             fit = infer(
                 model, kernel, chains=CHAINS, draws=draws, keep=names, seed=seed, progress=False
             )
-        diagnosis = diagnose(
-            fit.draws, {name: fit[name][:, 0] for name in names if name not in _discrete(model)}
-        )
+        origins = {site.name: Origin(fit[site.name][:, 0], site.varies) for site in continuous}
+        diagnosis = diagnose(fit.draws, origins)
         diverged = any(figures["divergences"] for figures in fit.stats.values())
         if not diverged and not diagnosis.failing(20 * shape[0], MAX_RHAT):
             step = draws * CHAINS // total
@@ -90,18 +92,13 @@ def sampled(
     )
 
 
-def _samplers(model: Model, tested: Kernel) -> Iterator[Kernel | None]:
-    names = [name for name, site in model.target.sites.items() if site.free_size]
-    size = sum(site.free_size for site in model.target.sites.values())
+def _samplers(sites: list[Site], tested: Kernel) -> Iterator[Kernel | None]:
+    names, size = [site.name for site in sites], sum(site.free_size for site in sites)
     slices = Cycle(Slice(*names, elementwise=True), Repeat(Slice(*names), min(2 * size, 40)))
     methods = " ".join(line.method for line in tested.lines())
-    continuous = [name for name in names if name not in _discrete(model)]
+    continuous = [site.name for site in sites if not site.support.discrete]
     general: list[Kernel] = [NUTS(*continuous), slices] if continuous else [slices]
     if "Tempered" in methods:  # It is meant to reach modes that the others would miss.
         yield Tempered(Repeat(Slice(*names, elementwise=True), 2))
     yield from reversed(general) if "NUTS" in methods else general
     yield None
-
-
-def _discrete(model: Model) -> set[str]:
-    return {name for name, site in model.target.sites.items() if site.support.discrete}

@@ -58,4 +58,6 @@ class _Collapsed(Transition):
         others = {name: value for name, value in values.items() if name not in self.over}
         run = self.inner.advance(inner_key, others, tunings[:-1], steps, adapting)
         drawn, info = self.redraw.along(draw_key, values, run.path, steps)
-        return Run(run.path | drawn, run.end | last(drawn), run.tunings + tunings[-1:], (*run.infos, info))
+        return Run(
+            run.path | drawn, run.end | last(drawn), run.tunings + tunings[-1:], (*run.infos, info)
+        )

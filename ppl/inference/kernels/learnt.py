@@ -66,7 +66,7 @@ class LearntProposals(Update):
         self, key: Array, values: Values, tuning: Proposals, steps: int, adapting: Array
     ) -> tuple[Values, Proposals, Info]:
         coordinates, size, (mixture, stride) = self.coordinates, self.coordinates.size, tuning
-        uniforms = jax.random.uniform(key, (size + mixture.freedom // 2 + 2, 1 + steps))
+        uniforms = jax.random.uniform(key, (size + mixture.freedom // 2 + 3, 1 + steps))
         normals = 2**0.5 * jax.lax.erf_inv(2 * uniforms[:size] - 1)
         thresholds = jnp.log(uniforms[-1])
 

@@ -71,7 +71,9 @@ class _JointWalk(Update):
 
         start = coordinates.enter(key, values)
         here = start, coordinates.evaluate(start, values)[0]
-        ((end, _), tuning), (trail, *events) = jax.lax.scan(step, (here, tuning), (shapes, thresholds))
+        ((end, _), tuning), (trail, *events) = jax.lax.scan(
+            step, (here, tuning), (shapes, thresholds)
+        )
         path = jax.vmap(coordinates.moved, (None, 0, None))(start, trail, values)
         info = Info(events[0], nan=events[1], record=tuning and trail)
         return Run(path, coordinates.moved(start, end, values), (tuning,), (info,))

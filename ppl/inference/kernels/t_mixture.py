@@ -1,7 +1,7 @@
 """The learnt independence proposal: a mixture of Student-t distributions.
 
 Its components follow a curved ridge or the long tail of a log scale, where one alone would be too
-thin and chains would stick. The last is three times as wide as the whole posterior.
+thin and chains would stick. A share of each has only 2 degrees of freedom, for the same reason.
 """
 
 from typing import NamedTuple
@@ -9,11 +9,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import gammaln
 
 from ppl.arrays import Array, is_traced
 
 FITTED = 5
-WIDE_SHARE, WIDE_SCALE = 0.04, 3.0
+HEAVY_SHARE = 0.4
 MAX_ROWS, ITERATIONS = 5000, 20
 
 
@@ -37,9 +38,7 @@ class TMixture(NamedTuple):
         white = xp.linalg.solve(root, (draws - mean).T)
         shares, centres, roots = _cluster(white, xp.minimum(worth, len(draws)))
         # Small components lie in the tails, where too much weight costs less than too little.
-        weights = xp.append((1 - WIDE_SHARE) * shares**0.75 / xp.sum(shares**0.75), WIDE_SHARE)
-        centres = mean + xp.concatenate([centres, xp.zeros((1, size))]) @ root.T
-        roots = xp.concatenate([roots, WIDE_SCALE * xp.eye(size)[None]])
+        weights, centres = shares**0.75 / xp.sum(shares**0.75), mean + centres @ root.T
         heights = xp.log(weights) - xp.linalg.slogdet(roots)[1]
         whiteners = xp.linalg.inv(roots) @ xp.linalg.inv(root)
         return cls(weights, centres, root @ roots, whiteners, xp.exp(heights - heights.max()))
@@ -47,11 +46,13 @@ class TMixture(NamedTuple):
     @property
     def freedom(self) -> int:
         """Even, so that a chi-square draw is a sum of exponentials."""
-        return (8 + self.centres.shape[1]) // 2 * 2
+        return (10 + self.centres.shape[1]) // 2 * 2
 
     def draw(self, normals: Array, uniforms: Array) -> Array:
-        """From a normal for each coordinate, and `freedom / 2 + 1` uniforms."""
-        t = normals * jax.lax.rsqrt(-2 * jnp.log(jnp.prod(uniforms[1:], axis=0)) / self.freedom)
+        """From a normal for each coordinate, and `freedom / 2 + 2` uniforms."""
+        heavy, chances = uniforms[1] < HEAVY_SHARE, uniforms[2:]
+        mean_square = -jnp.log(jnp.where(heavy, chances[0], chances.prod(0)))
+        t = normals * jax.lax.rsqrt(mean_square / jnp.where(heavy, 1, len(chances)))
         each, ends = self.centres[..., None] + _apply(self.roots, t), jnp.cumsum(self.weights)
         points = each[0]
         for k in range(1, len(each)):
@@ -60,12 +61,18 @@ class TMixture(NamedTuple):
 
     def log_density(self, points: Array) -> Array:
         """Up to a constant."""
-        power = self.freedom + len(points)
-        white = _apply(self.whiteners, points - self.centres[..., None])
-        nearness = jax.lax.rsqrt(1 + jnp.sum(white**2, axis=1) / self.freedom)
-        nearest = nearness.max(0)
-        mixed = jnp.sum(self.heights[:, None] * (nearness / nearest) ** power, axis=0)
-        return power * jnp.log(nearest) + jnp.log(mixed)
+        size, freedom = len(points), self.freedom
+        squares = jnp.sum(_apply(self.whiteners, points - self.centres[..., None]) ** 2, axis=1)
+        light, heavy = jax.lax.rsqrt(1 + squares / freedom), jax.lax.rsqrt(1 + squares / 2)
+        odds = (1 / HEAVY_SHARE - 1) * np.exp(_log_peak(freedom, size) - _log_peak(2, size))
+        nearest = heavy.max(0)  # Taken out, so that far from every component nothing underflows.
+        each = (heavy / nearest) ** (size + 2)
+        each += float(odds) * (light / nearest) ** (size + 2) * light ** (freedom - 2)
+        return (size + 2) * jnp.log(nearest) + jnp.log(jnp.sum(self.heights[:, None] * each, 0))
+
+
+def _log_peak(freedom: int, size: int) -> float:
+    return gammaln((freedom + size) / 2) - gammaln(freedom / 2) - size / 2 * np.log(freedom)
 
 
 def _apply(triangles: Array, columns: Array) -> Array:
