@@ -160,7 +160,6 @@ def test_a_bad_distribution_is_refused(family, options, pattern):
         ppl.Model(lambda: ppl.sample("x", family(), **options))
 
 
-# The diagnostics count an element that its support fixes as one that is stuck.
 def test_constrained_latents_keep_their_priors():
     def model():
         ppl.sample("simplex", dist.Dirichlet([2, 3, 4]))

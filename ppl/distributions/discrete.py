@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import jax
+import jax.numpy as jnp
 from jax.scipy.special import gammaln
 
 from ppl.arrays import Array, Shape

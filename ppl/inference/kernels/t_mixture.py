@@ -33,7 +33,7 @@ class TMixture(NamedTuple):
 
         The fewer they are worth, the closer every component stays to that covariance.
         """
-        xp, size = root.__array_namespace__(), len(root)
+        xp = root.__array_namespace__()
         draws, mean = draws[:: len(draws) // MAX_ROWS + 1], draws.mean(0)
         white = xp.linalg.solve(root, (draws - mean).T)
         shares, centres, roots = _cluster(white, xp.minimum(worth, len(draws)))
