@@ -1,5 +1,6 @@
 """A log density as small pieces, and which elements of one input each of them reads."""
 
+import copy
 from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
@@ -7,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ppl.analysis.dependence import Dependence, Pattern
+from ppl.analysis.specialise import specialise
 from ppl.analysis.summands import summands
 from ppl.arrays import Array, Ints, entry_rows
 from ppl.linalg.rows import add_at, take
@@ -18,7 +20,7 @@ class Pieces:
 
     def __init__(self, totals: Sequence[Var], source: Var, ties: Sequence[Pattern] = ()) -> None:
         """Each row of `ties` names further elements that must not move together."""
-        depends, self.size = Dependence(source), source.size
+        depends, self._source, self.size = Dependence(source), source, source.size
         self._arrays = summands(totals, depends.involves)
         self._patterns = [depends(array) for array in self._arrays]
         self.cost = count_operations(self._arrays)
@@ -27,6 +29,12 @@ class Pieces:
         if not any(pattern is None for pattern in patterns):
             rows = sparse.vstack([p[np.diff(p.indptr) > 1] for p in patterns], format="csr")
             self._shared = None if np.any(np.diff(rows.indptr) == self.size) else rows
+
+    def at(self, value: np.ndarray) -> "Pieces":
+        """The same pieces, simplified for one known value of the source."""
+        fixed = copy.copy(self)
+        fixed._arrays = specialise(self._arrays, self._source, value)
+        return fixed
 
     def colours(self) -> Ints:
         """A number for each element, such that no piece reads two elements of one number."""
@@ -62,7 +70,7 @@ class Pieces:
         patterns = [None if pattern is None else pattern @ members for pattern in self._patterns]
 
         def add_up(point: Point) -> tuple[Array, Array]:
-            sums, outside, rest = jnp.zeros(count), jnp.zeros(count, bool), 0.0
+            sums, outside, rest = jnp.zeros(count), jnp.zeros(count, bool), jnp.zeros(())
             for var, pattern in zip(self._arrays, patterns, strict=True):
                 if pattern is not None and len(
                     idle := np.flatnonzero(np.diff(pattern.indptr) == 0)

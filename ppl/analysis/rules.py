@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from ppl.analysis.factors import ONE, TooLargeError
+from ppl.analysis.factors import MAX_NUMBERED, ONE, TooLargeError
 from ppl.analysis.forms import Features, Form, Rows, Unknowns, weight_rows
 from ppl.analysis.layout import (
     REARRANGED,
@@ -21,10 +22,10 @@ from ppl.analysis.layout import (
 )
 from ppl.analysis.running_sums import running_sum
 from ppl.analysis.scalars import Scalars, Scaled, split_positive
-from ppl.arrays import Ints
-from ppl.model.graph import Node, Var
+from ppl.arrays import Array, Ints
+from ppl.model.graph import Node, Var, extend
 
-MAX_TABULATED = 10_000_000
+MAX_TABULATED, MAX_TABLE = 10_000_000, 64
 Groups = list[Collection[int]]
 
 
@@ -64,13 +65,31 @@ def _against_constant(node: Node) -> Groups:
 
 
 def _moved(node: Node) -> Groups:
-    chooses = node.name == "select_n" and len(node.inputs) == 3 and node.inputs[0].dtype == bool
-    return [range(len(node.inputs))[REARRANGED[node.name]]] if chooses or rearranged(node) else []
+    moves = rearranged(node) or _chooses(node) or _looks_up(node)
+    return [range(len(node.inputs))[REARRANGED[node.name]]] if moves else []
+
+
+def _chooses(node: Node) -> bool:
+    """`where` becomes a weighted sum of its cases, which an infinite constant would spoil."""
+    binary = node.name == "select_n" and len(node.inputs) == 3 and node.inputs[0].dtype == bool
+    return binary and all(var.reads or np.isfinite(var.value).all() for var in node.inputs)
+
+
+def _looks_up(node: Node) -> bool:
+    table = node.inputs[0]
+    latent = node.name in ("gather", "dynamic_slice") and any(v.reads for v in node.inputs[1:])
+    fill = node.params.get("fill_value")
+    return (
+        latent
+        and table.dtype.kind == "f"
+        and table.size <= MAX_TABLE
+        and (fill is None or np.isnan(fill))
+    )
 
 
 def _rearrange(context: Context, node: Node) -> list[Form]:
     if not rearranged(node):
-        return _choose(context, node)
+        return (_choose if node.name == "select_n" else _look_up)(context, node)
     forms, origins = [context.form(var) for var in rearranged(node)], context.scalars.origins(node)
 
     def form(output: int) -> Form:
@@ -134,6 +153,31 @@ def _choose(context: Context, node: Node) -> list[Form]:
     test, *cases = node.inputs
     scalers = [_scaler(context, node, test, operation) for operation in ("unless", "if")]
     return _summed(context, node, list(zip(cases, scalers, strict=True)))
+
+
+def _look_up(context: Context, node: Node) -> list[Form]:
+    """A table at places that other sites choose: each entry, times whether it is the one chosen."""
+    (table, *places), (result,) = node.inputs, node.outputs
+    if not context.involves(table):
+        return [context.opaque(result)]
+    if result.size * table.size**2 > MAX_NUMBERED:
+        raise TooLargeError
+
+    def chosen(*places: Array) -> Array:
+        numbers = np.arange(table.size, dtype=table.dtype)
+        found = node.apply(numbers.reshape(table.shape), *places)[0][..., None]
+        return 1 - jnp.minimum(jnp.abs(found - numbers), 1)  # A fill of NaN stays one.
+
+    weights, form = extend(chosen, *places), context.form(table)
+
+    def build(index: Ints) -> Rows:
+        entries = np.add.outer(index * table.size, np.arange(table.size))
+        rows = form.rows(np.ravel(entries % table.size))
+        products = context.features.scale(rows, context.scalars.load(weights, entries.ravel()))
+        groups = np.arange(entries.size).reshape(entries.shape)
+        return weight_rows(np.ones(groups.shape), groups, groups.size) @ products
+
+    return [Form(context.features, result.size, build, table.size * form.width, [form])]
 
 
 def _sum(context: Context, node: Node) -> list[Form]:

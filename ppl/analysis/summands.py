@@ -29,6 +29,8 @@ def _parts(
 ) -> Iterator[tuple[Var, float, list[Var]]]:
     """Operands whose totals, each times a constant and some scalars, add up to the var's."""
     inputs, kinds = node.inputs, [np.dtype(v.dtype).kind for v in (*node.inputs, var) if v.size]
+    if node.name == "select_n" and _is_guard(node, opens):
+        yield from ((part, 1.0, []) for part in (inputs[2], extend(_penalty, *inputs[:2])))
     if len(kinds) <= len(inputs) or not set(kinds) <= {"f", "i"}:
         return
     widens = node.name == "convert_element_type" and kinds != ["f", "i"]
@@ -44,6 +46,17 @@ def _parts(
         yield inputs[1], 1.0, [inputs[0]]
     elif node.name == "dot_general" and not var.shape and len(inputs[0].shape) == 1:
         yield extend(jnp.multiply, *inputs), 1.0, []
+
+
+def _is_guard(node: Node, opens: Callable[[Var], bool]) -> bool:
+    """Whether it is `where(test, x, -inf)`, with a test that holds or fails whatever `x` reads."""
+    test, otherwise, *cases = node.inputs
+    fixed = test.dtype == bool and not opens(test) and not otherwise.reads
+    return fixed and len(cases) == 1 and bool(np.all(otherwise.value == -np.inf))
+
+
+def _penalty(test: Array, otherwise: Array) -> Array:
+    return jnp.where(test, 0, otherwise)
 
 
 def _inverse(x: Array) -> Array:

@@ -97,7 +97,7 @@ def infer(
                 running = Chains(transition, starts, watched, thin, rng, compiler)
                 _restart(bar, "warm-up", chunks := running.warmup_chunks(warmup))
                 succeeded = running.warm_up(chunks, bar.update)
-            doubts += [u.doubt for u in transition.updates if u.doubt and u.doubt not in doubts]
+            doubts += [update.doubt for update in transition.updates]
             if succeeded:
                 break
 
@@ -117,12 +117,16 @@ def infer(
             diagnosis = judge(values := draw(draws))
 
     stats, rhat = running.stats(), diagnosis.chance_rhat(chains) if draws else MAX_RHAT
-    if complaints := stopping.complaints(diagnosis, ess, rhat, stats) + doubts:
+    for update, figures in zip(transition.updates, stats.values(), strict=True):
+        update.review(figures["acceptance_rate"])
+    doubts = list(dict.fromkeys(filter(None, doubts + [u.doubt for u in transition.updates])))
+    if complaints := stopping.complaints(values, diagnosis, ess, rhat, stats) + doubts:
         warnings.warn("\n".join(complaints), ConvergenceWarning, stacklevel=2)
     labels = {site.name: _labels(model, site) for site in kept}
     stored = {site.name: values[site.name] for site in kept}
     clock.switch("diagnostics")
-    return Fit(stored, labels, not complaints, seed, chosen, stats, clock.seconds)
+    observed = {site.name: site.gaps.data for site in kept if site.gaps}
+    return Fit(stored, labels, observed, not complaints, seed, chosen, stats, clock.seconds)
 
 
 def check_model(model: Model) -> None:
@@ -156,5 +160,6 @@ def _sites_to_record(
 
 
 def _labels(model: Model, site: Site) -> Labels:
-    coords, dims = model.dataset.coords, site.dims or ("",) * len(site.shape)
-    return [coords.get(dim, range(size)) for dim, size in zip(dims, site.shape, strict=True)]
+    coords, shape = model.dataset.coords, site.gaps.data.shape if site.gaps else site.shape
+    dims = site.dims or ("",) * len(shape)
+    return [coords.get(dim, range(size)) for dim, size in zip(dims, shape, strict=True)]

@@ -3,11 +3,13 @@
 import copy
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import jax
 import numpy as np
 
+from ppl.analysis.holes import without_unread_nan
 from ppl.arrays import Array, Values, is_traced, to_host
 from ppl.distributions import Distribution
 from ppl.errors import ModelError, check_count, quoted
@@ -57,14 +59,18 @@ class Model:
         self._traces: dict[bool, Traced] = {}
         self._log_joint: Program | None = None
         with jax.enable_x64(True):
-            self._traces[True] = trace_model(dataset, self._start)
+            self._traces[True] = self._trace()
+
+    def _trace(self) -> Traced:
+        traced = trace_model(self.dataset, self._start)
+        return replace(traced, target=without_unread_nan(traced.target))
 
     @property
     def traced(self) -> Traced:
         """The model in the precision now in force."""
         x64 = bool(jax.config.jax_enable_x64)
         if x64 not in self._traces:
-            self._traces[x64] = trace_model(self.dataset, self._start)
+            self._traces[x64] = self._trace()
         return self._traces[x64]
 
     @property

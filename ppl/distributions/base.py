@@ -127,7 +127,10 @@ class Distribution:
         if type(self).sample is Distribution.sample:
             raise NotImplementedError(f"{type(self).__name__} cannot be drawn from.")
         own = jax.eval_shape(lambda key: self.sample(key, ()), key).shape
-        return jnp.reshape(self.sample(key, shape[: len(shape) - len(own)]), shape)
+        own = (1,) * (len(shape) - len(own)) + own
+        copies = tuple(whole if size == 1 else 1 for size, whole in zip(own, shape, strict=True))
+        draws = jnp.reshape(self.sample(key, copies), copies + own)
+        return draws.transpose(np.arange(draws.ndim).reshape(2, -1).T.ravel()).reshape(shape)
 
     @property
     def drawable(self) -> bool:

@@ -54,9 +54,15 @@ class _Choice(Distribution):
 class Categorical(_Choice):
     """The number of one outcome, counted from `low`. Give `probs`, or log weights `logits`."""
 
+    domains: ClassVar = {**_Choice.domains, "low": supports.integers}
+
     def __init__(self, probs: Array = None, logits: Array = None, low: Array = 0) -> None:
         super().__init__(probs, logits)
         self.low = parameter(low)
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        return {**super().parameters, "low": self.low}
 
     @property
     def shape(self) -> Shape:

@@ -16,7 +16,7 @@ from ppl.inference.kernels.cycle import Sweep
 from ppl.inference.transition import Compiler, Info, Transition
 from ppl.keys import as_key, key_data
 from ppl.model.graph import Point, count_operations
-from ppl.model.target import Site
+from ppl.model.target import KEY, Site
 
 CHUNK_OPERATIONS = 4_500_000  # Enough to hide the cost of a call, and few enough to stay in cache.
 MAX_CHUNK_OPERATIONS = 40_000_000
@@ -41,6 +41,7 @@ class Chains:
         longest: int = 1000,
     ) -> None:
         """A chunk is at most `longest` draws."""
+        transition = transition.for_recording(frozenset().union(*(s.value.reads for s in recorded)))
         self.updates, self.count = transition.updates, len(starts)
         self._recorded, self._thin = recorded, thin
         tunings = []
@@ -132,8 +133,10 @@ class Chains:
         def chain(key: Array, values: Values, tunings: Any) -> Any:
             run = self._transition.advance(as_key(key), values, tunings, self._steps, adapting)
             wanted = {site.name: site.value for site in self._recorded}
+            # Missing observations are drawn here, from a stream that the kernel cannot have used.
+            words = jax.random.bits(as_key(~key), (self._steps, 2), "uint32")
             record = jax.vmap(lambda moved: Point(values | moved).evaluate(wanted))
-            return values | run.end, run.tunings, record(run.path), run.infos
+            return values | run.end, run.tunings, record(run.path | {KEY: words}), run.infos
 
         if self._width > 1:
             return jax.vmap(chain)(keys, values, tunings)

@@ -20,6 +20,7 @@ class Approximation(NamedTuple):
     centres: Floats  # One for each start, shared among the peaks that matter.
     root: Floats  # The Cholesky factor of a covariance that spans them.
     multimodal: bool
+    relabelled: bool = False  # Whether peaks were left out, as copies of others.
 
 
 class _Peak(NamedTuple):
@@ -32,8 +33,13 @@ class _Peak(NamedTuple):
         return any(np.linalg.norm(np.linalg.solve(p.root, gap)) < SEPARATE for p in (self, other))
 
 
-def laplace(log_density: Density, starts: Floats) -> Approximation:
-    """Climb from the starts and from further afield, and from many more if they end apart."""
+def laplace(
+    log_density: Density, starts: Floats, same: Callable[[Floats, Floats], bool], climbs: int
+) -> Approximation:
+    """Climb from the starts and from further afield, and from many more if they end apart.
+
+    Of peaks that are the `same` but for labels, the first stands for all.
+    """
 
     def energy(x: Floats) -> float:
         value = log_density(x)
@@ -45,10 +51,15 @@ def laplace(log_density: Density, starts: Floats) -> Approximation:
         return np.resize(starts, (count, size)) + rng.normal(0, 1.5, (count, size))
 
     peaks: list[_Peak] = []
+    copied: list[_Peak] = []
     with np.errstate(all="ignore"):
         for origins in ([*starts[:4], *scattered(8 // size)], scattered(64 // size)):
-            for peak in filter(None, (_climb(energy, origin) for origin in origins)):
-                peaks += [] if any(peak.near(other) for other in peaks) else [peak]
+            for peak in filter(None, (_climb(energy, origin) for origin in origins[:climbs])):
+                if not any(peak.near(other) for other in peaks):
+                    alike = [other for other in peaks if abs(other.log_mass - peak.log_mass) < 1]
+                    original = [other for other in alike if same(peak.place, other.place)]
+                    copied += original
+                    peaks += [] if original else [peak]
             if len(peaks) == 1:
                 break
     if not peaks:
@@ -59,7 +70,7 @@ def laplace(log_density: Density, starts: Floats) -> Approximation:
     upper = np.linalg.qr(spread, mode="r")
     root = upper.T * np.sign(np.diag(upper))
     return Approximation(
-        np.resize(places, starts.shape), root, len(places) > 1 or len(peaks) >= RUGGED
+        np.resize(places, starts.shape), root, len(places) > 1 or len(peaks) >= RUGGED and not copied, any(peak is best for peak in copied)
     )
 
 

@@ -15,7 +15,7 @@ from ppl.analysis.gram import gram
 from ppl.analysis.weights import Weights
 from ppl.arrays import Array, distinct
 from ppl.linalg.elimination import wide_rows
-from ppl.linalg.rows import multiply, take
+from ppl.linalg.rows import any_in_batch, multiply, take
 from ppl.model.coordinates import Coordinates
 from ppl.model.graph import Point, Var
 from ppl.model.target import Site, Target, Term
@@ -33,8 +33,12 @@ def block_coordinates(target: Target, names: Collection[str]) -> Coordinates:
     return Coordinates(Target(target.sites, reduced), names)
 
 
+def is_reducible(term: Term) -> bool:
+    return bool(term.observed and term.gaussian and term.gaussian[0].size >= MIN_ROWS)
+
+
 def _reduce(term: Term, sites: list[Site]) -> Term:
-    if not (term.observed and term.gaussian and term.gaussian[0].size >= MIN_ROWS):
+    if not (term.gaussian and is_reducible(term)):
         return term
     residual, constant = term.gaussian
     free = [site for site in sites if not (site.support.discrete or site.name in constant.reads)]
@@ -88,13 +92,4 @@ class _Statistics:
         # Where the statistics have lost too many digits, the rows are still there to be read.
         values = {name: point.values[name] for name in sorted(self._term.reads)}
         from_rows = jax.checkpoint(lambda values: self._term.log_density(Point(values)))
-        return jax.lax.cond(_in_any_chain(error > 0.01), from_rows, lambda _: reduced, values)
-
-
-@jax.custom_batching.custom_vmap
-def _in_any_chain(flag: Array) -> Array:
-    """Under `vmap`, one flag for the whole batch, so that a `cond` on it runs one branch."""
-    return flag
-
-
-_in_any_chain.def_vmap(lambda size, batched, flag: (_in_any_chain(jnp.any(flag)), False))
+        return jax.lax.cond(any_in_batch(error > 0.01), from_rows, lambda _: reduced, values)

@@ -59,10 +59,10 @@ def find_start(key: Array, target: Target, given: Values) -> tuple[Values, Array
             count < 6, 1, 10 ** (0.5 + 2.5 * noise[0, np.searchsorted(owners, owners)])
         )
         point, offsets = Point(dict(given)), jnp.split(radii * noise[1], np.cumsum(sizes))
-        for number, (site, offset) in enumerate(zip(free, offsets, strict=False)):
+        for site, offset in zip(free, offsets, strict=False):
             offset = offset.reshape(site.free_shape)
             if site.support.discrete:
-                own = jax.random.fold_in(key, ATTEMPTS * (number + 1) + count)
+                own = jax.random.fold_in(key, ATTEMPTS + count)
                 point.values[site.name] = _place_discrete(site, point, offset, own, count)
             else:
                 value, _ = point.evaluate(site.support).constrain(offset)
@@ -86,8 +86,7 @@ def _place_discrete(site: Site, point: Point, offset: Array, key: Array, count: 
     """By turns a draw from the prior, values near the top of the support, and near its bottom."""
     support = point.evaluate(site.support)
     if site.prior_draw:
-        words = jax.random.bits(key, (2,), "uint32")
-        value = Point(point.values | {KEY: words})[site.prior_draw].astype(int)
+        value = Point(point.values | {KEY: jax.random.bits(key, (2,), "uint32")})[site.prior_draw]
     else:
         value = support.constrain(offset)[0]
     if not isinstance(support, Integers):

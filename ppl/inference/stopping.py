@@ -7,6 +7,7 @@ import numpy as np
 
 from ppl.errors import ModelError, quoted
 from ppl.inference.diagnostics import MAX_RHAT, Diagnosis
+from ppl.inference.labels import label_switching, switched_sites
 from ppl.inference.transition import MAX_NAN_SHARE
 from ppl.model.target import Site
 
@@ -76,7 +77,7 @@ def sample_until_converged(
 
 
 def complaints(
-    diagnosis: Diagnosis, ess: float, rhat: float, stats: dict[str, dict[str, float]]
+    draws: Draws, diagnosis: Diagnosis, ess: float, rhat: float, stats: dict[str, dict[str, float]]
 ) -> list[str]:
     """Each reason not to trust a fit, with what to try."""
     found = []
@@ -87,16 +88,18 @@ def complaints(
         )
         if least == 0:
             advice = "Their draws are too few to judge, never change, or are NaN."
+        elif switched := switched_sites({name: draws[name] for name in failing}):
+            advice = label_switching(switched)
         elif worst > 1.1:
             advice = (
                 "The chains disagree. Look for several modes or sites that the data do not "
                 "identify; tighter priors, `init` or a longer `warmup` may help."
             )
         else:
-            advice = "Take more `draws`, or centre and scale the predictors."
+            advice = "Take more `draws`, or write the model with less correlated sites."
         found.append(
-            f"{quoted(failing)} did not converge: bulk ESS {least:.0f} (wanted {ess:.0f}), "
-            f"R-hat {worst:.3f} (wanted {rhat:.3f}). {advice}"
+            f"{quoted(failing)} did not converge: bulk ESS {least:.0f} (at least {ess:.0f}), "
+            f"R-hat {worst:.3f} (at most {rhat:.3f}). {advice}"
         )
     for label, figures in stats.items():
         for event, (share, message) in _EVENTS.items():

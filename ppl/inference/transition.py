@@ -53,6 +53,10 @@ class Transition:
         """Take `steps` steps. `adapting` may be traced, so warm-up shares sampling's program."""
         raise NotImplementedError
 
+    def for_recording(self, names: frozenset[str]) -> "Transition":
+        """The same transition, given that only these sites will be read from its path."""
+        return self
+
 
 class Update(Transition):
     """A transition that is not made of others, and owns its tuning."""
@@ -106,6 +110,9 @@ class Update(Transition):
     def stranded(self, info: Info) -> np.ndarray:
         """Which chains, after a window of warm-up, have still to reach any mode at all."""
         return np.zeros(len(info.accepted), bool)
+
+    def review(self, acceptance_rate: float) -> None:
+        """Set `doubt` if this rate, over the kept draws, gives reason to."""
 
     def succeeded(self, info: Info) -> bool:
         """Whether the last window of warm-up shows that this update suits the posterior."""

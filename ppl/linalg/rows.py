@@ -37,6 +37,15 @@ def batch_last(function: Callable[..., Any]) -> Callable[..., Any]:
     return differentiable
 
 
+@jax.custom_batching.custom_vmap
+def any_in_batch(flag: Array) -> Array:
+    """Under `vmap`, one flag for the whole batch, so that a `cond` on it runs one branch."""
+    return flag
+
+
+any_in_batch.def_vmap(lambda size, batched, flag: (any_in_batch(jnp.any(flag)), False))
+
+
 def take(array: Array, rows: Ints) -> Array:
     """`array[rows]`, without bounds checks, and as a slice where the rows allow."""
     first = int(rows[0]) if len(rows) else 0

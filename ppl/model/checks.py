@@ -8,9 +8,11 @@ import jax
 import numpy as np
 
 from ppl.arrays import Values
-from ppl.distributions import Distribution, supports
+from ppl.distributions import supports
 from ppl.errors import ModelError
+from ppl.model import graph
 from ppl.model.data import Dataset
+from ppl.model.gaps import Gaps
 from ppl.model.graph import Node, Point, Var
 from ppl.model.source import Source
 
@@ -18,13 +20,21 @@ _INDEXES = {"gather", "scatter", "scatter-add", "dynamic_slice", "dynamic_update
 _CARRIES_INDICES = {"broadcast_in_dim", "concatenate", "convert_element_type", "reshape", "stack"}
 
 
-def check_constant(subject: str, var: Var, domain: supports.Support, source: Source) -> None:
-    """Refuse a value that depends on data alone and lies outside `domain`."""
+def check_constant(
+    subject: str, var: Var, domain: supports.Support, source: Source, gaps: Gaps | None = None
+) -> None:
+    """Refuse a value that depends on data alone and lies outside `domain`, except in `gaps`."""
     if var.reads or var.size == 0:
         return
-    valid, wanted = np.isfinite(var.value), "finite"
+
+    def excused(valid: np.ndarray) -> np.ndarray:
+        if gaps is None or valid.shape[: gaps.missing.ndim] != gaps.missing.shape:
+            return valid
+        return (valid.T | gaps.missing.T).T
+
+    valid, wanted = excused(np.isfinite(var.value)), "finite"
     if valid.all() or not domain.finite:
-        valid, wanted = np.asarray(domain.contains(var.value)), str(domain)
+        valid, wanted = excused(np.asarray(domain.contains(var.value))), str(domain)
     if not valid.all():
         at = tuple(np.argwhere(~valid)[0].tolist())
         found = f", not {var.value[at]:.15g}" if valid.shape == var.shape else ""
@@ -32,25 +42,19 @@ def check_constant(subject: str, var: Var, domain: supports.Support, source: Sou
         raise ModelError(f"{subject} must be {wanted}{found}{place}.{source}")
 
 
-def check_latent(name: str, distribution: Distribution, source: Source) -> None:
-    if distribution.has_atoms:
-        raise ModelError(
-            f"`{name}` is censored but not observed, and no sampler can land on a bound. Sample "
-            f"the base distribution instead, and apply `jnp.clip` to the value.{source}"
-        )
-
-
-def check_observed(name: str, observed: Var, support: supports.Support, source: Source) -> None:
-    if not observed.reads and np.isnan(observed.value).any():
-        missing = np.argwhere(np.isnan(observed.value))
-        raise ModelError(
-            f"`{name}` has {len(missing)} missing (NaN or masked) observations, the first at index "
-            f"{missing[0].tolist()}. Leave those rows out.{source}"
-        )
+def check_observed(
+    name: str, observed: Var, support: supports.Support, source: Source, gaps: Gaps | None
+) -> None:
     # A bound that depends on a latent rules out nothing yet.
     unknown = [bool(var.reads) for var in jax.tree.leaves(support)]
     domain = jax.tree.map(lambda var: np.nan if var.reads else var.value, support).widened(unknown)
-    check_constant(f"Each observation of `{name}`", observed, domain, source)
+    check_constant(
+        f"Each observation of `{name}`",
+        graph.constant(gaps.data) if gaps else observed,
+        domain,
+        source,
+        gaps,
+    )
 
 
 def check_indices(nodes: list[Node], dataset: Dataset) -> None:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppl.arrays import Array, Values
+from ppl.errors import ModelError, quoted
 from ppl.model.graph import Point
 from ppl.model.target import Target, add_terms
 
@@ -22,6 +23,8 @@ class Coordinates:
         self.target = target.touching(names)
         sizes = [site.free_size for site in self.sites]
         self._ends, self.size = np.cumsum(sizes), sum(sizes)
+        if not self.size:
+            raise ModelError(f"{quoted(names)} has no element that a kernel could move.")
         self.discrete = np.repeat([site.support.discrete for site in self.sites], sizes)
 
     def pack(self, values: Values) -> Array:

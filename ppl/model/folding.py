@@ -42,7 +42,7 @@ def _on_floats(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _convert(x: Any, *, new_dtype: Any, **_: Any) -> Any:
     """XLA saturates a float that an integer cannot hold."""
-    exact = x.dtype.kind != "f" or np.dtype(new_dtype).kind == "f"
+    exact = x.dtype.kind != "f" or np.dtype(new_dtype).kind == "f" or np.all((x >= 0) & (x < 128))
     return x.astype(new_dtype, copy=False) if exact else None
 
 
@@ -56,6 +56,7 @@ NUMPY_RULES: dict[str, Callable[..., Any]] = {
     "div": _on_floats(np.divide),
     "eq": _plain(np.equal),
     "exp": _plain(np.exp),
+    "floor": _plain(np.floor),
     "ge": _plain(np.greater_equal),
     "gt": _plain(np.greater),
     "integer_pow": lambda x, *, y, **_: x**y,
@@ -63,9 +64,14 @@ NUMPY_RULES: dict[str, Callable[..., Any]] = {
     "le": _plain(np.less_equal),
     "log": _plain(np.log),
     "lt": _plain(np.less),
+    "max": _plain(np.maximum),
+    "min": _plain(np.minimum),
     "mul": _plain(np.multiply),
     "ne": _plain(np.not_equal),
     "neg": _plain(np.negative),
+    "not": _plain(np.invert),
+    "or": _plain(np.bitwise_or),
+    "reduce_and": lambda x, *, axes, **_: np.bitwise_and.reduce(x, tuple(axes)),
     "reduce_sum": lambda x, *, axes, **_: np.sum(x, tuple(axes)),
     "rem": _on_floats(np.fmod),
     "reshape": _reshape,

@@ -6,7 +6,7 @@ and functions with custom derivatives stay as single nodes, so evaluation keeps 
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -104,11 +104,32 @@ def trace(function: Callable[[], Any]) -> tuple[Any, list[Node]]:
     return jax.tree.unflatten(jax.tree.structure(shapes), _read(closed, [], None, nodes)), nodes
 
 
-def extend(function: Callable[..., Any], *inputs: Var) -> Any:
-    """A function of vars, as further vars of the same graph."""
-    examples = [jax.ShapeDtypeStruct(var.shape, var.dtype) for var in inputs]
+def extend(function: Callable[..., Any], *inputs: Any) -> Any:
+    """A function of pytrees of vars, as further vars of the same graph."""
+    examples = jax.tree.map(lambda var: jax.ShapeDtypeStruct(var.shape, var.dtype), inputs)
     closed, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
-    return jax.tree.unflatten(jax.tree.structure(shapes), _read(closed, inputs, None, []))
+    results = _read(closed, jax.tree.leaves(inputs), None, [])
+    return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+
+def substitute(
+    tree: Any, changes: Mapping[Var, Var], rewrite: Callable[[Node], Var | None] = lambda _: None
+) -> Any:
+    """A pytree of vars with some of their ancestors replaced, and the new constants folded.
+
+    `rewrite` may offer a simpler result for a node that has changed.
+    """
+    new = dict(changes)
+    for old in ancestors(jax.tree.leaves(tree), stop=changes.__contains__):
+        if any(var in new for var in old.inputs):
+            inputs = [new.get(var, var) for var in old.inputs]
+            node = Node(old.primitive, old.params, old.context, inputs, old.source)
+            node.outputs = _outputs(node, old.outputs)
+            results = [simpler] if (simpler := rewrite(node)) else node.outputs
+            new.update(
+                {k: v for k, v in zip(old.outputs, results, strict=True) if k not in changes}
+            )
+    return jax.tree.map(lambda var: new.get(var, var), tree)
 
 
 def _read(
@@ -148,8 +169,8 @@ def _outputs(node: Node, avals: list[Any]) -> list[Var]:
     return [_constant(value, aval) for value, aval in zip(values, avals, strict=True)]
 
 
-def constant(value: float) -> Var:
-    return _constant(value, jax.typeof(value))
+def constant(value: Any, dtype: Any = float) -> Var:
+    return _constant(value, Var(np.shape(value), jax.dtypes.canonicalize_dtype(dtype)))
 
 
 def _constant(value: Any, aval: Any, borrowed: bool = False) -> Var:

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -12,9 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppl.arrays import Array, Shape, Values, is_traced
-from ppl.distributions.supports import Support
+from ppl.distributions.supports import Range, Support
 from ppl.errors import ModelError, quoted
 from ppl.model import graph
+from ppl.model.gaps import Gaps
 from ppl.model.graph import Point, Var
 from ppl.model.source import Source
 
@@ -37,6 +38,8 @@ class Site:
     """For a discrete site: a draw given its parents, from the random words that `KEY` names."""
     start: Array = None
     """Where chains start, if the model says."""
+    gaps: Gaps | None = None
+    """For an observed site: the missing entries, which are all that `value` holds."""
 
     @property
     def shape(self) -> Shape:
@@ -46,6 +49,16 @@ class Site:
     def free_shape(self) -> Shape:
         return self.support.free_shape(self.shape)
 
+    def free_of(self, names: Collection[str]) -> "Site":
+        """The site with no bound that reads these others. Its term still enforces those."""
+        support = self.support
+        if not any(bound.reads & set(names) for bound in jax.tree.leaves(support)):
+            return self
+        support = Range(*support.bounds) if not (support.discrete or support.event_ndim) else support
+        unknown = [isinstance(b, Var) and bool(b.reads & set(names)) for b in jax.tree.leaves(support)]
+        widened = jax.tree.map(lambda b: b if isinstance(b, Var) else graph.constant(b), support.widened(unknown))
+        return replace(self, support=widened)
+
     @property
     def varies(self) -> Array:
         """Which elements the support leaves free to change."""
@@ -54,6 +67,22 @@ class Site:
     @property
     def free_size(self) -> int:
         return math.prod(self.free_shape)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Law:
+    """A `sample` statement in the terms of its family: a pytree of vars, or of their values."""
+
+    family: type = field(metadata={"static": True})
+    freedom: int = field(metadata={"static": True})
+    """The dimension of one event."""
+    parameters: dict[str, Any]
+    value: Any
+    residual: Any = None
+    """For a Gaussian family: the value, standardised."""
+    weight: Any = None
+    """The power that each event's density is raised to, if not 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +101,9 @@ class Term:
     """`(r, c)`, where the log density is `c - |r|^2 / 2`."""
     integrates: "tuple[tuple[Site, ...], tuple[Term, ...]] | None" = None
     """For an integral: the sites that it is over, and the terms that it replaces."""
+    law: Law | None = None
+    total: Var | None = None
+    """The log density in the graph, unless it is computed otherwise."""
     plain_prior: bool = False
     """Whether it is a latent's prior, from a family that is known to have one peak."""
 
@@ -117,11 +149,28 @@ class Target:
         return [site for name, site in self.sites.items() if name in names]
 
     def conform(self, values: Values) -> Values:
+        """For a site with missing observations, the whole array will do."""
+        gaps = {name: site.gaps for name, site in self.sites.items() if site.gaps}
+        values = {
+            name: (x if is_traced(x) else np.asarray(x))[gaps[name].missing]
+            if name in gaps and np.shape(x) == gaps[name].data.shape
+            else x
+            for name, x in values.items()
+        }
         return conform(values, {name: site.value for name, site in self.sites.items()})
 
     def touching(self, names: Collection[str]) -> "Target":
         """Only the terms that read any of these sites: enough to update them given the rest."""
         return Target(self.sites, tuple(t for t in self.terms if not t.reads.isdisjoint(names)))
+
+    def groups(self, names: Sequence[str]) -> list[list[str]]:
+        """The named sites, split so that no term reads two groups."""
+        group = {name: {name} for name in names}
+        for term in self.terms:
+            merged = set().union(*(group[name] for name in term.reads & group.keys()))
+            group.update(dict.fromkeys(merged, merged))
+        distinct = {id(members): members for members in group.values()}
+        return [[name for name in names if name in members] for members in distinct.values()]
 
     def isolates(self, names: Collection[str]) -> bool:
         """Whether the conditional of these sites is the same whatever the others are."""
@@ -139,7 +188,7 @@ class Target:
             name, "integral", sites[0].source, reads, log_integral, cost, integrates=(sites, parts)
         )
         return Target(
-            {name: site for name, site in self.sites.items() if name not in names},
+            {name: site.free_of(names) for name, site in self.sites.items() if name not in names},
             (*(term for term in self.terms if term not in parts), integral),
         )
 

@@ -1,5 +1,6 @@
 """A target at any temperature, which is one more site that no kernel moves."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import jax.numpy as jnp
@@ -12,15 +13,15 @@ from ppl.model.target import Site, Target, Term
 COOLNESS = "<inverse temperature>"
 
 
-def temper(target: Target) -> tuple[Target, str]:
+def temper(target: Target, sites: Collection[str]) -> tuple[Target, str]:
     """The target with its terms raised to a power, and the name of the site that holds it.
 
-    Plain priors are left alone: they separate no peaks, and they keep a hot target proper.
+    The plain priors of `sites` are left alone: they have one peak, and keep a hot target proper.
     """
     name = COOLNESS + "'" * sum(site.startswith(COOLNESS) for site in target.sites)
     power, _ = graph.trace(lambda: graph.latent(name, (), float))
     site = Site(name, power, (), Source.here(), supports.real, start=1.0)
-    terms = tuple(term if term.plain_prior else _raised(term, power) for term in target.terms)
+    terms = tuple(term if term.plain_prior and term.name in sites else _raised(term, power) for term in target.terms)
     return Target(target.sites | {name: site}, terms), name
 
 
@@ -34,10 +35,17 @@ def _raised(term: Term, power: graph.Var) -> Term:
         power,
         *term.gaussian,
     )
+    law = term.law
+    if law:
+        law = replace(
+            law, weight=graph.extend(jnp.multiply, power, law.weight) if law.weight else power
+        )
     return replace(
         term,
         reads=term.reads | power.reads,
         log_density=lambda point: point[power] * term.log_density(point),
         gaussian=gaussian,
         integrates=None,
+        law=law,
+        total=term.total and graph.extend(jnp.multiply, power, term.total),
     )

@@ -1,6 +1,7 @@
 """The result of `ppl.infer`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,8 @@ class Fit(Mapping[str, np.ndarray]):
     draws: dict[str, np.ndarray]
     labels: dict[str, Labels]
     """For each site, the labels along each of its axes."""
+    incomplete: dict[str, np.ndarray]
+    """The observations of each site that has some missing, as NaN. Its `draws` hold only those."""
     converged: bool
     seed: int
     """Passed to `infer` again, it gives the same draws."""
@@ -36,7 +39,16 @@ class Fit(Mapping[str, np.ndarray]):
     def __getitem__(self, site: str) -> np.ndarray:
         if site not in self.draws:
             raise KeyError(f"The fit has no `{site}`; it has {quoted(self.draws, most=20)}.")
-        return self.draws[site]
+        draws = self.draws[site]
+        if (data := self.incomplete.get(site)) is None:
+            return draws
+        whole = np.empty(draws.shape[:2] + data.shape, draws.dtype)
+        whole[...] = np.nan_to_num(data)
+        whole[:, :, np.isnan(data)] = draws.reshape(*draws.shape[:2], -1)
+        return whole
+
+    def __contains__(self, site: object) -> bool:
+        return site in self.draws
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.draws)
@@ -47,12 +59,22 @@ class Fit(Mapping[str, np.ndarray]):
     def summary(
         self, sites: str | Sequence[str] | None = None, prob: float = 0.9
     ) -> "pd.DataFrame":
-        """A row for each element: mean, sd, central `prob` interval, ESS, R-hat and MCSE."""
+        """A row for each element: mean, sd, central `prob` interval, ESS, R-hat and MCSE.
+
+        Of a site with missing observations, only those are listed.
+        """
         names = self if sites is None else [sites] if isinstance(sites, str) else sites
-        return summarise({name: self[name] for name in names}, self.labels, prob)
+        draws = {name: self.draws[name] if name in self else self[name] for name in names}
+        return summarise(draws, {name: self._places(name) for name in draws}, prob)
+
+    def _places(self, site: str) -> Iterable[tuple[Any, ...]]:
+        places = itertools.product(*self.labels[site])
+        if site in self.incomplete:
+            return itertools.compress(places, np.isnan(self.incomplete[site]).ravel())
+        return places
 
     def __repr__(self) -> str:
-        chains, draws = next(iter(self.values())).shape[:2]
+        chains, draws = next(iter(self.draws.values())).shape[:2]
         verdict = "converged" if self.converged else "NOT converged"
         size = f"{plural(chains, 'chain')} of {plural(draws, 'draw')}"
         return f"<Fit of {quoted(self)}: {size}, {verdict}>"

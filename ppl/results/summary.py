@@ -1,7 +1,6 @@
 """The table of a set of draws. Every diagnostic in it is ArviZ's."""
 
-import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +12,7 @@ Labels = Sequence[Sequence[Any]]
 
 
 def summarise(
-    draws: Mapping[str, np.ndarray], labels: Mapping[str, Labels], prob: float
+    draws: Mapping[str, np.ndarray], places: Mapping[str, Iterable[tuple[Any, ...]]], prob: float
 ) -> "pd.DataFrame":
     import pandas as pd
 
@@ -24,7 +23,7 @@ def summarise(
     columns = ["mean", "sd", *interval, "ess_bulk", "ess_tail", "r_hat", "mcse_mean"]
     index, rows = [], []
     for name, values in draws.items():
-        for place in itertools.product(*labels[name]):
+        for place in places[name]:
             index.append(f"{name}[{', '.join(map(str, place))}]" if place else name)
         elements = np.moveaxis(values.reshape(*values.shape[:2], values[0, 0].size), 2, 0)
         with np.errstate(all="ignore"):

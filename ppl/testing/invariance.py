@@ -38,6 +38,8 @@ def check_kernel(model: Model, kernel: Kernel, *, seed: int = 0) -> None:
     with jax.enable_x64(True):
         target = model.target
         sites, transition = target.select(kernel.sites), kernel.transition(target)
+        # Known before any step, these are faults of the kernel and not of its mixing.
+        faults = [update.doubt for update in transition.updates if update.doubt]
         size = sum(site.value.size for site in target.sites.values())
         shape = GROUPS, int(np.clip(MAX_NUMBERS // (GROUPS * size), 16, STARTS))
         if (before := reference.simulated(model, shape, rng)) is None:
@@ -49,8 +51,7 @@ def check_kernel(model: Model, kernel: Kernel, *, seed: int = 0) -> None:
             print(note)
         states = [before, *_advance(transition, sites, before, rng)]
         densities = _local_densities(target, sites, states)
-    faults = _faults(sites, states, densities, rng)
-    faults += [update.doubt for update in transition.updates if update.doubt]
+    faults += _faults(sites, states, densities, rng)
     if faults:
         raise AssertionError("\n".join([f"{kernel!r} fails.", *faults, note]).strip())
 

@@ -30,7 +30,7 @@ def simulated(model: Model, shape: tuple[int, int], rng: np.random.Generator) ->
     """Independent groups of prior draws, resampled by their likelihood, if that can be done."""
     target, (groups, length) = model.target, shape
     observed = {name: var for name, var in model.traced.drawn.items() if name not in target.sites}
-    if any(var.reads for var in observed.values()):
+    if any(var.reads for var in observed.values()) or any(s.gaps for s in target.sites.values()):
         return None
     data = {name: var.value for name, var in observed.items()}
 
@@ -77,14 +77,16 @@ def sampled(
             fit = infer(
                 model, kernel, chains=CHAINS, draws=draws, keep=names, seed=seed, progress=False
             )
-        origins = {site.name: Origin(fit[site.name][:, 0], site.varies) for site in continuous}
+        origins = {
+            site.name: Origin(fit.draws[site.name][:, 0], site.varies) for site in continuous
+        }
         diagnosis = diagnose(fit.draws, origins)
         diverged = any(figures["divergences"] for figures in fit.stats.values())
         if not diverged and not diagnosis.failing(20 * shape[0], MAX_RHAT):
             step = draws * CHAINS // total
             return {
                 n: x[:, ::step][:, : total // CHAINS].reshape(*shape, *x.shape[2:])
-                for n, x in fit.items()
+                for n, x in fit.draws.items()
             }, fit.plan
     raise RuntimeError(
         "The kernel cannot be checked on this model: it cannot be simulated given its data, and no "

@@ -1,6 +1,7 @@
 """The conditional of finite discrete sites, from the density at every one of their values."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property, partial, reduce
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ import numpy as np
 
 from ppl.arrays import Array, Ints, Values, to_host
 from ppl.distributions import Bernoulli, Categorical, Distribution, supports
+from ppl.distributions.base import restrict
 from ppl.errors import plural
 from ppl.inference.conditionals.base import refusal
 from ppl.inference.transition import Info
@@ -16,7 +18,8 @@ from ppl.model.coordinates import Coordinates, untrapped
 from ppl.model.graph import Point
 from ppl.model.target import Site, Target
 
-MAX_STATES = 10_000
+MAX_STATES, MAX_UNROLLED = 1_000_000, 8
+MAX_JOINT_STATES = 4096
 BATCH_OPERATIONS = 4_000_000
 
 
@@ -25,29 +28,31 @@ class EnumeratedConditional:
 
     def __init__(self, target: Target, names: Collection[str]) -> None:
         self._coordinates = coordinates = Coordinates(target, names)
-        self._low, self._counts = finite_range(coordinates)
+        self._low, self._counts = finite_range(coordinates.sites)
         pieces = trace_pieces(coordinates)
         self._component = pieces.components()
         self._states = np.exp(np.minimum(np.bincount(self._component, np.log(self._counts)), 30))
         self._states = np.rint(self._states).astype(int)
         self.states = int(self._states.max(initial=1))
         self.coupled = len(self._states) < coordinates.size
-        if self.states > MAX_STATES:
+        if self.coupled and self.states > MAX_JOINT_STATES:
             source = coordinates.sites[0].source
-            fault = f"its elements are coupled, with over {MAX_STATES:,} joint values.{source}"
+            fault = (
+                f"its elements are coupled, with over {MAX_JOINT_STATES:,} joint values.{source}"
+            )
             raise refusal(names, fault, "Gibbs")
         self._strides = _strides(self._component, self._counts)
-        self._totals, self._pass_cost = pieces.totals(self._component), pieces.cost
+        self._pieces = pieces
         self.cost = self.states * (pieces.cost + 10.0 * len(self._states))
         self.description = f"{plural(coordinates.size, 'discrete unknown')}, enumerated"
 
     def log_normaliser(self, point: Point) -> Array:
-        weights, rest = self._log_weights(point.values)
-        return jnp.sum(jax.nn.logsumexp(possible(weights), axis=0)) + rest
+        weights, rest = self.log_weights(point.values)
+        return _log_product_of_sums(possible(weights)) + rest
 
     def draw(self, key: Array, values: Values, path: Values, steps: int) -> tuple[Values, Info]:
         def draw_one(levels: Array, moved: Values) -> tuple[Values, Info]:
-            weights, _ = self._log_weights(values | moved)
+            weights, _ = self.log_weights(values | moved)
             states, valid = choose(weights, levels)
             block, _ = self._coordinates.unpack(self._position(states[self._component]), values)
             return block, Info(valid.all(), nan=jnp.isnan(weights).any() | ~valid.all())
@@ -58,7 +63,7 @@ class EnumeratedConditional:
         (site,) = self._coordinates.sites
         if self.coupled:
             raise refusal([name], f"its elements depend on each other.{site.source}", "Gibbs")
-        weights = to_host(jax.jit(lambda v: possible(self._log_weights(v)[0]))(point.values))
+        weights = to_host(jax.jit(lambda v: possible(self.log_weights(v)[0]))(point.values))
         weights = weights[:, self._component].T.reshape(*site.shape, self.states)
         probs = to_host(jax.nn.softmax(weights))
         if self.states == 2 and not self._low.any():
@@ -70,34 +75,44 @@ class EnumeratedConditional:
             self._low + (states // self._strides % self._counts if self.coupled else states)
         ) * 1.0
 
-    def _log_weights(self, values: Values) -> tuple[Array, Array]:
+    def log_weights(self, values: Values) -> tuple[Array, Array]:
         """For each state and component, the pieces that read it; and the pieces that read none."""
 
-        def at(state: Array) -> tuple[Array, Array]:
-            weights, rest = self._totals(Point(values | {POSITION: self._position(state)}))
-            return jnp.where(state < self._states, untrapped(weights), -jnp.inf), rest
+        def at(totals: Callable[[Point], tuple[Array, Array]], state: Array) -> tuple[Array, Array]:
+            weights, rest = totals(Point(values | {POSITION: self._position(state)}))
+            return restrict(untrapped(weights), state < self._states), rest
 
-        weights, rest = tabulate(at, self.states, self._pass_cost)
-        return weights, rest[0]
+        if self.states > MAX_UNROLLED:
+            weights, rest = tabulate(partial(at, self._totals[0]), self.states, self._pieces.cost)
+            return weights, rest[0]
+        rows, rest = zip(*map(at, self._totals, range(self.states)), strict=True)
+        return jnp.stack(rows), rest[0]
+
+    @cached_property
+    def _totals(self) -> list[Callable[[Point], tuple[Array, Array]]]:
+        """One function for all states or, if they are few, a simplified one for each."""
+        few = range(self.states if self.states <= MAX_UNROLLED else 0)
+        pieces = [self._pieces.at(self._position(state)) for state in few] or [self._pieces]
+        return [each.totals(self._component) for each in pieces]
 
 
-def is_finite(site: Site) -> bool:
+def is_finite(site: Site, most: int = MAX_STATES) -> bool:
     """Whether each element has a list of values that is fixed, and short enough to go through."""
     support = site.support
     if not isinstance(support, supports.Integers) or support.low.reads or support.high.reads:
         return False
-    return bool(np.all(support.high.value - support.low.value < MAX_STATES))
+    return bool(np.all(support.high.value - support.low.value < most))
 
 
-def finite_range(coordinates: Coordinates) -> tuple[Ints, Ints]:
+def finite_range(sites: Sequence[Site]) -> tuple[Ints, Ints]:
     """Each element's least value and its number of values, or a `NotConjugateError`."""
-    for site in coordinates.sites:
+    for site in sites:
         if not is_finite(site):
             fault = f"`{site.name}` has no fixed list of up to {MAX_STATES:,} values.{site.source}"
-            raise refusal([site.name for site in coordinates.sites], fault, "Slice")
+            raise refusal([site.name for site in sites], fault, "Slice")
     ends = [
         [np.broadcast_to(end.value, site.shape).ravel() for end in jax.tree.leaves(site.support)]
-        for site in coordinates.sites
+        for site in sites
     ]
     low, high = np.concatenate(ends, axis=1).astype(int)
     return low, high - low + 1
@@ -118,6 +133,17 @@ def choose(log_weights: Array, levels: Array) -> tuple[Array, Array]:
     log_weights = possible(log_weights)
     below = jnp.cumsum(jnp.exp(log_weights - log_weights.max(0)), axis=0)
     return jnp.sum(below <= levels * below[-1], axis=0), below[-1] > 0
+
+
+def _log_product_of_sums(log_weights: Array) -> Array:
+    """Of the columns. Scaled, each sum is between 1 and the rows, so eight can share a log."""
+    peaks = jax.lax.stop_gradient(log_weights.max(0))
+    sums = jnp.sum(jnp.exp(log_weights - jnp.where(peaks == -jnp.inf, 0, peaks)), axis=0)
+    if len(sums) > 64 and len(log_weights) < 10_000:
+        sums = reduce(
+            jnp.multiply, jnp.pad(sums, (0, -len(sums) % 8), constant_values=1).reshape(8, -1)
+        )
+    return jnp.sum(peaks) + jnp.sum(jnp.log(sums))
 
 
 def _strides(component: Ints, counts: Ints) -> Ints:

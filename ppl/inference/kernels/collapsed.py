@@ -46,10 +46,16 @@ class Collapsed(Kernel):
 
 
 class _Collapsed(Transition):
-    def __init__(self, inner: Transition, redraw: ExactDraw, over: Sequence[str]) -> None:
-        self.inner, self.redraw, self.over = inner, redraw, over
+    def __init__(
+        self, inner: Transition, redraw: ExactDraw, over: Sequence[str], unread: bool = False
+    ) -> None:
+        """If the `over` sites are `unread` along the path, they are drawn only at its end."""
+        self.inner, self.redraw, self.over, self.unread = inner, redraw, over, unread
         self.updates, self.bulk, self.uneven = [*inner.updates, redraw], inner.bulk, inner.uneven
-        self.cost = inner.cost + redraw.cost
+        self.cost = inner.cost + (0 if unread else redraw.cost)
+
+    def for_recording(self, names: frozenset[str]) -> Transition:
+        return _Collapsed(self.inner, self.redraw, self.over, names.isdisjoint(self.over))
 
     def advance(
         self, key: Array, values: Values, tunings: tuple[Tuning, ...], steps: int, adapting: Array
@@ -57,7 +63,10 @@ class _Collapsed(Transition):
         inner_key, draw_key = jax.random.split(key)
         others = {name: value for name, value in values.items() if name not in self.over}
         run = self.inner.advance(inner_key, others, tunings[:-1], steps, adapting)
-        drawn, info = self.redraw.along(draw_key, values, run.path, steps)
-        return Run(
-            run.path | drawn, run.end | last(drawn), run.tunings + tunings[-1:], (*run.infos, info)
-        )
+        if self.unread:
+            drawn, info = self.redraw.along(draw_key, values | run.end, {}, 1)
+            path, info = run.path, jax.tree.map(lambda x: x.repeat(steps), info)
+        else:
+            drawn, info = self.redraw.along(draw_key, values, run.path, steps)
+            path = run.path | drawn
+        return Run(path, run.end | last(drawn), run.tunings + tunings[-1:], (*run.infos, info))

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from ppl.errors import ModelError, NotConjugateError
-from ppl.inference.conditionals import derive
+from ppl.errors import ModelError
+from ppl.inference.conditionals import Conditional, try_derive
+from ppl.inference.conditionals.conjugate import prior_kind
 from ppl.inference.conditionals.enumerated import EnumeratedConditional
 from ppl.inference.conditionals.gaussian import prove_gaussian
+from ppl.inference.conditionals.product import ProductConditional
 from ppl.inference.kernels.base import Kernel
 from ppl.inference.kernels.cycle import Cycle
 from ppl.inference.kernels.exact_draw import ExactDraw
@@ -45,11 +47,14 @@ class Gibbs(Kernel):
             # The cold target's conditional is only a proposal for a hotter one.
             return Hastings(own) if is_tempered(target) else SuppliedDraws(own)
         if self.elementwise and len(sites) > 1:
-            return Cycle(*(Gibbs(site, elementwise=True) for site in sites)).transition(target)
+            movable = [site.name for site in target.select(sites) if site.free_size]
+            return Cycle(*(Gibbs(name, elementwise=True) for name in movable)).transition(target)
         if all(site.support.discrete for site in target.select(sites)):
-            if not _drawn_whole(target, sites, self.elementwise):
+            if not drawn_whole(
+                try_derive(target, sites), 0 if self.elementwise else MAX_JOINT_STATES
+            ):
                 return DiscreteSweep(label, Coordinates(target, sites))
-        elif self.elementwise:
+        elif self.elementwise and not prior_kind(target, sites[0]):
             prove_gaussian(target, sites)
             return NormalSweep(label, Coordinates(target, sites))
         return ExactDraw(label, target, sites, target.isolates(sites))
@@ -58,11 +63,10 @@ class Gibbs(Kernel):
         return {"conditional": self.conditional, "elementwise": self.elementwise}
 
 
-def _drawn_whole(target: Target, sites: tuple[str, ...], elementwise: bool) -> bool:
-    try:
-        conditional = derive(target, sites)
-    except NotConjugateError:
-        return False
-    if not (isinstance(conditional, EnumeratedConditional) and conditional.coupled):
-        return True
-    return not elementwise and conditional.states <= MAX_JOINT_STATES
+def drawn_whole(conditional: Conditional | None, most: int = MAX_JOINT_STATES) -> bool:
+    """Whether a discrete block is better drawn at once than swept, with `most` joint values."""
+    if isinstance(conditional, ProductConditional):
+        return all(drawn_whole(part, most) for part in conditional.parts)
+    if isinstance(conditional, EnumeratedConditional):
+        return not conditional.coupled or conditional.states <= most
+    return conditional is not None and most > 0

@@ -12,8 +12,8 @@ from ppl.inference.transition import Info, Stepwise, Tuning
 from ppl.inference.turns import ByColour, Turns
 from ppl.model.coordinates import Coordinates
 
-Redraw = Callable[[Array, Array, Array], Array]
-"""From the turn, its mask and the position: a draw for each element, or NaN where there is none."""
+Redraw = Callable[[Array, Array, Array], tuple[Array, Array]]
+"""From the turn, its mask and the position: draws (NaN if none), and whether they met a NaN."""
 
 
 class _Sweep(Stepwise):
@@ -33,9 +33,9 @@ class _Sweep(Stepwise):
 
         def visit(turn: Array, moving: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             position, failed = state
-            drawn = redraw(turn, moving, position)
+            drawn, nan = redraw(turn, moving, position)
             finite = jnp.isfinite(drawn) if self.turns.shape else jnp.isfinite(drawn).all()
-            return jnp.where(moving & finite, drawn, position), failed | (moving & ~finite)
+            return jnp.where(moving & finite, drawn, position), failed | (moving & (nan | ~finite))
 
         start = coordinates.pack(values)
         end, failed = self.turns.each(visit, (start, jnp.zeros(self.turns.shape, bool)))
@@ -47,7 +47,7 @@ class DiscreteSweep(_Sweep):
     """Every value of each element is tried."""
 
     def __init__(self, label: str, coordinates: Coordinates) -> None:
-        self._low, counts = finite_range(coordinates)
+        self._low, counts = finite_range(coordinates.sites)
         super().__init__(label, ByColour(coordinates))
         self._count = int(counts.max())
         self.cost *= self._count
@@ -55,12 +55,13 @@ class DiscreteSweep(_Sweep):
     def redraw(self, key: Array, values: Values) -> Redraw:
         levels, turns = jax.random.uniform(key, self.turns.shape), self.turns
 
-        def draw(turn: Array, moving: Array, position: Array) -> Array:
+        def draw(turn: Array, moving: Array, position: Array) -> tuple[Array, Array]:
             def at(k: Array) -> Array:
                 return turns.log_density(jnp.where(moving, self._low + k, position), values)
 
-            chosen, valid = choose(tabulate(at, self._count, turns.cost / turns.count), levels)
-            return jnp.where(valid, self._low + chosen, jnp.nan)
+            weights = tabulate(at, self._count, turns.cost / turns.count)
+            chosen, valid = choose(weights, levels)
+            return jnp.where(valid, self._low + chosen, jnp.nan), jnp.isnan(weights).any(0)
 
         return draw
 
@@ -74,14 +75,14 @@ class NormalSweep(_Sweep):
     def redraw(self, key: Array, values: Values) -> Redraw:
         noise = jax.random.normal(key, self.turns.shape)
 
-        def draw(turn: Array, moving: Array, position: Array) -> Array:
+        def draw(turn: Array, moving: Array, position: Array) -> tuple[Array, Array]:
             along = (jnp.asarray(moving, float),)
 
             def slope(x: Array) -> Array:
                 return jax.jvp(lambda x: self.turns.log_density(x, values), (x,), along)[1]
 
             first, second = jax.jvp(slope, (position,), along)
-            return position - first / second + noise * jax.lax.rsqrt(-second)
+            return position - first / second + noise * jax.lax.rsqrt(-second), False
 
         return draw
 
@@ -94,4 +95,4 @@ class SuppliedDraws(_Sweep):
         self._supplied = supplied
 
     def redraw(self, key: Array, values: Values) -> Redraw:
-        return lambda turn, _, position: self._supplied.draw(key, turn, position, values)
+        return lambda turn, _, position: (self._supplied.draw(key, turn, position, values), False)

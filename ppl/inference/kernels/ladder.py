@@ -71,12 +71,10 @@ class Swaps(Update):
         gain = self._log_densities(swapped) - self._log_densities(copies)
         thresholds = -jax.random.exponential(key, (self.levels,))[jnp.minimum(level, partner)]
         accepted = thresholds < gain + gain[partner]  # NaN rejects.
-        pairs = (accepted & upwards)[:-1]
-        info = Info((pairs.sum() / jnp.maximum(upwards[:-1].sum(), 1))[None], record=pairs[None])
-        info = info._replace(skipped=~upwards[:-1].any()[None])
-        return Ladder(
-            ladder.log_temperatures, _where(accepted, swapped, copies), ladder.count + 1
-        ), info
+        pairs, copies = (accepted & upwards)[:-1], _where(accepted, swapped, copies)
+        # A fit reports the chain's own swaps, which fail if its other sites drift off.
+        info = Info(pairs[:1], skipped=~upwards[:1], record=pairs[None])
+        return Ladder(ladder.log_temperatures, copies, ladder.count + 1), info
 
     def retune(self, tunings: Ladder, info: Info) -> Ladder:
         """Equal steps in the summed rejection rate, which gives the most round trips."""
@@ -91,13 +89,16 @@ class Swaps(Update):
         )
 
     def succeeded(self, info: Info) -> bool:
-        if _swap_rates(info).min() < MIN_SWAP_RATE:
+        self.review(_swap_rates(info).min())
+        return True
+
+    def review(self, acceptance_rate: float) -> None:
+        if acceptance_rate < MIN_SWAP_RATE:
             self.doubt = (
                 f"In {self.label}, two neighbouring temperatures hardly ever swap, so modes of "
                 f"{quoted(self.sites)} may be missed. Give `temperatures` closer together, or "
                 "put inside it the kernels for the sites that these depend on."
             )
-        return True
 
     def _log_densities(self, copies: Values) -> Array:
         return untrapped(jax.vmap(self._target.log_density)(copies))

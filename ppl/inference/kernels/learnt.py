@@ -9,13 +9,14 @@ from ppl.errors import quoted
 from ppl.inference.diagnostics import rough_ess
 from ppl.inference.kernels.stride import Stride
 from ppl.inference.kernels.t_mixture import TMixture
+from ppl.inference.labels import is_relabelling, label_switching
 from ppl.inference.laplace import laplace
 from ppl.inference.transition import Compiler, Info, Update
 from ppl.model.coordinates import Coordinates
 
 # NUTS takes ten or more gradients, of three densities' cost each, for an effective draw.
 MIN_EFFICIENCY = 0.04
-SPARE_OPERATIONS = 40_000_000
+SPARE_OPERATIONS, SEARCH_OPERATIONS = 40_000_000, 10_000_000_000
 Proposals = tuple[TMixture, Stride]
 
 
@@ -52,13 +53,24 @@ class LearntProposals(Update):
         blocks = [{name: start[name] for name in coordinates.target.sites} for start in starts]
         program = compiler(evaluate, zeros, blocks[0])
         origins = np.array([program(zeros, block)[2] for block in blocks])
-        modes, root, multimodal = laplace(lambda x: float(program(x, blocks[0])[0]), origins)
+
+        def natural(position: Array) -> Array:
+            return np.concatenate([np.ravel(x) for x in program(position, blocks[0])[1].values()])
+
+        modes, root, multimodal, relabelled = laplace(
+            lambda x: float(program(x, blocks[0])[0]),
+            origins,
+            lambda a, b: is_relabelling(natural(a), natural(b), 0.01 * abs(natural(a))),
+            climbs=max(int(SEARCH_OPERATIONS / (20 * coordinates.size**2 * self.cost)), 2),
+        )
+        names = [site.name for site in coordinates.sites]
         if multimodal:
-            names = quoted(site.name for site in coordinates.sites)
             self.doubt = (
-                f"The posterior of {names} has several separate peaks, so the draws may miss some "
-                "or weigh them wrongly. Constrain the priors to the one that you mean."
+                f"The posterior of {quoted(names)} has several separate peaks, so the draws may "
+                "miss some or weigh them wrongly. Constrain the priors to the one that you mean."
             )
+        elif relabelled and np.ptp(origins, axis=0).all():  # A common start chooses the labels.
+            self.doubt = f"{label_switching(names)} These draws keep to one labelling."
         moved = [to_host(program(mode, blocks[0])[1]) for mode in modes]
         return [a | b for a, b in zip(starts, moved, strict=True)], _normal_proposals(modes, root)
 

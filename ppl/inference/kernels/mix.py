@@ -11,6 +11,7 @@ from ppl.arrays import Array, Floats, Values
 from ppl.inference.kernels.base import Kernel, Line, check_kernel_type
 from ppl.inference.kernels.cycle import Sweep
 from ppl.inference.transition import Run, Transition, Tuning, last
+from ppl.linalg.rows import any_in_batch
 from ppl.model.target import Target
 
 
@@ -77,12 +78,11 @@ class Maybe(Transition):
         def take() -> Run:
             return self.inner.advance(key, values, tunings, steps, adapting)
 
-        def skip() -> Run:
-            path, _, _, infos = jax.eval_shape(take)
-            path = {name: jnp.broadcast_to(values[name], x.shape) for name, x in path.items()}
-            return Run(path, last(path), tunings, jax.tree.map(jnp.zeros_like, infos))
-
-        run = jax.lax.cond(self.taken, take, skip)
+        path, _, _, blank = jax.eval_shape(take)
+        path = {name: jnp.broadcast_to(values[name], x.shape) for name, x in path.items()}
+        still = Run(path, last(path), tunings, jax.tree.map(jnp.zeros_like, blank))
+        run = jax.lax.cond(any_in_batch(jnp.asarray(self.taken)), take, lambda: still)
+        run = jax.tree.map(lambda new, old: jnp.where(self.taken, new, old), run, still)
         infos = [
             info._replace(
                 skipped=~self.taken

@@ -75,6 +75,8 @@ class Supplied:
             return f"must be one of `ppl.distributions`, or a subclass, not {type(result).__name__}"
         if not result.drawable:
             return "cannot be drawn from"
+        if result.has_atoms:
+            return "must not put mass on single points. Use `Truncated` in place of `Censored`"
         if result.support.discrete != site.support.discrete:
             kind = "discrete" if site.support.discrete else "continuous"
             return f"must be {kind}, as `{site.name}` is"

@@ -4,12 +4,12 @@ Its components follow a curved ridge or the long tail of a log scale, where one 
 thin and chains would stick. A share of each has only 2 degrees of freedom, for the same reason.
 """
 
+import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import gammaln
 
 from ppl.arrays import Array, is_traced
 
@@ -25,7 +25,7 @@ class TMixture(NamedTuple):
     centres: Array
     roots: Array
     whiteners: Array
-    heights: Array  # Each weight over its root's determinant, relative to the largest.
+    log_heights: Array  # Of each weight over its root's determinant, up to a constant.
 
     @classmethod
     def fit(cls, draws: Array, root: Array, worth: Array) -> "TMixture":
@@ -41,7 +41,7 @@ class TMixture(NamedTuple):
         weights, centres = shares**0.75 / xp.sum(shares**0.75), mean + centres @ root.T
         heights = xp.log(weights) - xp.linalg.slogdet(roots)[1]
         whiteners = xp.linalg.inv(roots) @ xp.linalg.inv(root)
-        return cls(weights, centres, root @ roots, whiteners, xp.exp(heights - heights.max()))
+        return cls(weights, centres, root @ roots, whiteners, heights)
 
     @property
     def freedom(self) -> int:
@@ -50,9 +50,8 @@ class TMixture(NamedTuple):
 
     def draw(self, normals: Array, uniforms: Array) -> Array:
         """From a normal for each coordinate, and `freedom / 2 + 2` uniforms."""
-        heavy, chances = uniforms[1] < HEAVY_SHARE, uniforms[2:]
-        mean_square = -jnp.log(jnp.where(heavy, chances[0], chances.prod(0)))
-        t = normals * jax.lax.rsqrt(mean_square / jnp.where(heavy, 1, len(chances)))
+        heavy, exponentials = uniforms[1] < HEAVY_SHARE, -jnp.log(uniforms[2:])
+        t = normals * jax.lax.rsqrt(jnp.where(heavy, exponentials[0], exponentials.mean(0)))
         each, ends = self.centres[..., None] + _apply(self.roots, t), jnp.cumsum(self.weights)
         points = each[0]
         for k in range(1, len(each)):
@@ -61,18 +60,17 @@ class TMixture(NamedTuple):
 
     def log_density(self, points: Array) -> Array:
         """Up to a constant."""
-        size, freedom = len(points), self.freedom
+        size = len(points)
         squares = jnp.sum(_apply(self.whiteners, points - self.centres[..., None]) ** 2, axis=1)
-        light, heavy = jax.lax.rsqrt(1 + squares / freedom), jax.lax.rsqrt(1 + squares / 2)
-        odds = (1 / HEAVY_SHARE - 1) * np.exp(_log_peak(freedom, size) - _log_peak(2, size))
-        nearest = heavy.max(0)  # Taken out, so that far from every component nothing underflows.
-        each = (heavy / nearest) ** (size + 2)
-        each += float(odds) * (light / nearest) ** (size + 2) * light ** (freedom - 2)
-        return (size + 2) * jnp.log(nearest) + jnp.log(jnp.sum(self.heights[:, None] * each, 0))
+        parts = [
+            _log_peak(freedom, size) + math.log(share) - (freedom + size) / 2 * jnp.log(1 + squares / freedom)
+            for freedom, share in ((self.freedom, 1 - HEAVY_SHARE), (2, HEAVY_SHARE))
+        ]
+        return jax.nn.logsumexp(jnp.stack(parts) + self.log_heights[:, None], axis=(0, 1))
 
 
 def _log_peak(freedom: int, size: int) -> float:
-    return gammaln((freedom + size) / 2) - gammaln(freedom / 2) - size / 2 * np.log(freedom)
+    return math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2) - size / 2 * math.log(freedom)
 
 
 def _apply(triangles: Array, columns: Array) -> Array:

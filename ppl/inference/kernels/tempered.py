@@ -44,7 +44,7 @@ class Tempered(Kernel):
         size = sum(site.free_size for site in target.select(self.sites))
         levels = min(6 + math.ceil(6 * size**0.5), MAX_LEVELS)
         temperatures = np.array(self.temperatures or np.geomspace(1, HOTTEST, levels))
-        hot, power = temper(target)
+        hot, power = temper(target, self.sites)
         swaps = Swaps(repr(self), hot, self.sites, power, temperatures, not self.temperatures)
         return _Tempered(self.kernel.transition(hot), swaps)
 

@@ -1,0 +1,128 @@
+"""The conditional of a site whose prior and children are in the table of conjugate pairs."""
+
+import math
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ppl.analysis.powers import Power, power_of
+from ppl.arrays import Array, Values, to_host
+from ppl.distributions import Distribution
+from ppl.errors import plural
+from ppl.inference.conditionals.base import refusal
+from ppl.inference.conditionals.pairs import Kind, Pair, kind_of
+from ppl.inference.transition import Info
+from ppl.model import graph
+from ppl.model.graph import Point
+from ppl.model.target import Law, Site, Target, Term
+
+
+def prior_kind(target: Target, name: str) -> Kind | None:
+    own = [term.law for term in target.terms if term.name == name and not term.observed]
+    return kind_of(own[0]) if own and own[0] and not own[0].weight else None
+
+
+class ConjugateConditional:
+    def __init__(self, target: Target, name: str, kind: Kind) -> None:
+        site = self._site = target.sites[name]
+        self._kind, self._target = kind, target.touching([name])
+        prior = next(term.law for term in target.terms if term.name == name)
+        self._event_ndim = site.support.event_ndim
+        parts = [graph.extend(lambda law: tuple(map(jnp.asarray, kind.prior(law))), prior)]
+        parts += [self._from_child(term) for term in self._target.terms if term.name != name]
+        totals = graph.extend(
+            lambda *all_: [sum(each, jnp.zeros(site.shape)) for each in zip(*all_, strict=True)],
+            *parts,
+        )
+        with np.errstate(all="ignore"):
+            self._statistics = graph.substitute(
+                totals, {site.value: graph.constant(np.ones(site.shape))}
+            )
+        self.cost = (
+            graph.count_operations(self._statistics) + self._target.cost + 50.0 * site.value.size
+        )
+        self.description = f"conjugate, {plural(site.free_size, 'unknown')}"
+
+    def log_normaliser(self, point: Point) -> Array:
+        # The joint over the conditional is the same at any value. At the centre, nothing cancels.
+        posterior = self._posterior(point)
+        centre = jax.lax.stop_gradient(_centre(posterior) + np.zeros(self._site.shape))
+        joint = self._target.log_density(point.values | {self._site.name: centre})
+        return joint - jnp.sum(posterior.log_prob(centre))
+
+    def draw(self, key: Array, values: Values, path: Values, steps: int) -> tuple[Values, Info]:
+        statistics = jax.vmap(
+            lambda moved: Point(values | moved).evaluate(self._statistics), axis_size=steps
+        )(path)
+        drawn = self._kind.posterior(*statistics).draw(key, (steps, *self._site.shape))
+        finite = jnp.isfinite(drawn).reshape(steps, -1).all(1)
+        return {self._site.name: drawn}, Info(finite, nan=~finite)
+
+    def distribution(self, name: str, point: Point) -> Distribution:
+        statistics = jax.jit(lambda values: Point(values).evaluate(self._statistics))(point.values)
+        return self._kind.posterior(*to_host(statistics))
+
+    def _posterior(self, point: Point) -> Distribution:
+        return self._kind.posterior(*point.evaluate(self._statistics))
+
+    def _from_child(self, term: Term) -> tuple[graph.Var, ...]:
+        site, law, kind = self._site, term.law, self._kind
+        name, enters = site.name, f"`{site.name}` enters `{term.name}`"
+        roles = [key for key, var in law.parameters.items() if name in var.reads] if law else []
+        if not law or name in law.value.reads or len(roles) != 1:
+            how = "is a factor" if term.family == "factor" else "reads it in no conjugate way"
+            raise refusal([name], f"{enters}, which {how}.{term.source}")
+        if not (pair := kind.children.get((law.family, roles[0]))):
+            fault = f"{enters} as the `{roles[0]}` of {term.family}, which its prior does not suit."
+            raise refusal([name], f"{fault}{term.source}")
+        event = site.shape[len(site.shape) - self._event_ndim :]
+        power = power_of(law.parameters[roles[0]], site.value, math.prod(event))
+        exponent = kind.sign * pair.exponent
+        wanted = f"the `{roles[0]}` of `{term.name}` must be {_describe(name, exponent, kind)}"
+        if not isinstance(power, Power):
+            raise refusal([name], f"{wanted}, but it passes through `{power.label}`.{power.source}")
+        right = math.isclose(power.exponent, exponent) and (kind.scalable or not power.scaled)
+        if not (right and _keeps_events(power, pair, event)):
+            raise refusal([name], f"{wanted}.{term.source}")
+        return graph.extend(partial(_added_up, site, pair), law, power.source)
+
+
+def _keeps_events(power: Power, pair: Pair, event: tuple[int, ...]) -> bool:
+    """Whether each matrix of the parameter is a whole matrix of the site, or one of its numbers."""
+    if len(event) == 2:
+        layout, natural = power.layout, np.arange(math.prod(event)).reshape(event)
+        return layout is not None and layout.shape[-2:] == event and bool(np.all(layout == natural))
+    if pair.whole:
+        source = power.source
+        return not source.reads and not np.ptp(source.value, (-2, -1)).any()
+    return True
+
+
+def _added_up(site: Site, pair: Pair, law: Law, source: Array) -> tuple[Array, ...]:
+    places, *amounts = jnp.broadcast_arrays(pair.places(law, source), *pair.statistics(law))
+    weight = jnp.asarray(1.0 if law.weight is None else law.weight)
+    weight = weight.reshape(weight.shape + (1,) * (places.ndim - weight.ndim))
+    amounts = [jnp.where((places >= 0) & (weight != 0), weight * x, 0) for x in amounts]
+    if site.value.size == 1:
+        return tuple(x.sum() for x in amounts)
+    zeros, places = jnp.zeros(site.value.size), jnp.maximum(places, 0).astype(int)
+    return tuple(zeros.at[places].add(x).reshape(site.shape) for x in amounts)
+
+
+def _centre(posterior: Distribution) -> Array:
+    """A point well inside the support. The mean of an inverse family need not exist."""
+    match type(posterior).__name__, posterior.parameters:
+        case "InverseGamma", {"concentration": count, "rate": total}:
+            return total / count
+        case "InverseWishart", {"concentration": count, "scale_matrix": total}:
+            return total / count[..., None, None]
+        case "Beta", _:
+            return jnp.minimum(posterior.mean, 1 - jnp.finfo(posterior.mean.dtype).eps)
+    return posterior.mean
+
+
+def _describe(name: str, exponent: float, kind: Kind) -> str:
+    power = f"`{name}`" if exponent == 1 else f"`{name} ** {exponent:g}`"
+    return f"a multiple of {power}" if kind.scalable else f"{power} itself, or its elements"

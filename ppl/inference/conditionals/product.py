@@ -1,0 +1,34 @@
+"""The conditional of blocks that share no term."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+
+from ppl.arrays import Array, Values
+from ppl.distributions import Distribution
+from ppl.inference.conditionals.base import Conditional
+from ppl.inference.transition import Info
+from ppl.model.graph import Point
+
+
+class ProductConditional:
+    def __init__(self, parts: Sequence[Conditional]) -> None:
+        self.parts, self.cost = parts, sum(part.cost for part in parts)
+        self.description = "; ".join(dict.fromkeys(part.description for part in parts))
+
+    def log_normaliser(self, point: Point) -> Array:
+        return sum(part.log_normaliser(point) for part in self.parts)
+
+    def draw(self, key: Array, values: Values, path: Values, steps: int) -> tuple[Values, Info]:
+        keys = jax.random.split(key, len(self.parts))
+        results = [p.draw(k, values, path, steps) for p, k in zip(self.parts, keys, strict=True)]
+        accepted, _, nan, strained, *_ = (
+            jnp.array([jnp.zeros(steps, bool) if x is None else x for x in field])
+            for field in zip(*(info for _, info in results), strict=True)
+        )
+        drawn = {name: x for part, _ in results for name, x in part.items()}
+        return drawn, Info(accepted.all(0), nan=nan.any(0), strained=strained.any(0))
+
+    def distribution(self, name: str, point: Point) -> Distribution:
+        raise NotImplementedError("One site is never a product.")
