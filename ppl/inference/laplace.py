@@ -70,7 +70,10 @@ def laplace(
     upper = np.linalg.qr(spread, mode="r")
     root = upper.T * np.sign(np.diag(upper))
     return Approximation(
-        np.resize(places, starts.shape), root, len(places) > 1 or len(peaks) >= RUGGED and not copied, any(peak is best for peak in copied)
+        np.resize(places, starts.shape),
+        root,
+        len(places) > 1 or (len(peaks) >= RUGGED and not copied),
+        any(peak is best for peak in copied),
     )
 
 

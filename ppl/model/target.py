@@ -54,9 +54,15 @@ class Site:
         support = self.support
         if not any(bound.reads & set(names) for bound in jax.tree.leaves(support)):
             return self
-        support = Range(*support.bounds) if not (support.discrete or support.event_ndim) else support
-        unknown = [isinstance(b, Var) and bool(b.reads & set(names)) for b in jax.tree.leaves(support)]
-        widened = jax.tree.map(lambda b: b if isinstance(b, Var) else graph.constant(b), support.widened(unknown))
+        support = (
+            Range(*support.bounds) if not (support.discrete or support.event_ndim) else support
+        )
+        unknown = [
+            isinstance(b, Var) and bool(b.reads & set(names)) for b in jax.tree.leaves(support)
+        ]
+        widened = jax.tree.map(
+            lambda b: b if isinstance(b, Var) else graph.constant(b), support.widened(unknown)
+        )
         return replace(self, support=widened)
 
     @property

@@ -21,7 +21,10 @@ def temper(target: Target, sites: Collection[str]) -> tuple[Target, str]:
     name = COOLNESS + "'" * sum(site.startswith(COOLNESS) for site in target.sites)
     power, _ = graph.trace(lambda: graph.latent(name, (), float))
     site = Site(name, power, (), Source.here(), supports.real, start=1.0)
-    terms = tuple(term if term.plain_prior and term.name in sites else _raised(term, power) for term in target.terms)
+    terms = tuple(
+        term if term.plain_prior and term.name in sites else _raised(term, power)
+        for term in target.terms
+    )
     return Target(target.sites | {name: site}, terms), name
 
 

@@ -29,7 +29,9 @@ def missed_value(target: Target, name: str, proposal: Distribution) -> float | N
     site, coordinates = target.sites[name], Coordinates(target, [name])
     steps = np.arange(MAX_INTEGERS) if site.support.discrete else DISTANCES
     offsets = np.stack([steps, -steps], axis=1).ravel()
-    noise = np.random.default_rng(0).normal(size=(SCATTERED, coordinates.size if coordinates.size < 100 else 1))
+    noise = np.random.default_rng(0).normal(
+        size=(SCATTERED, coordinates.size if coordinates.size < 100 else 1)
+    )
 
     def search(words: Array) -> Array:
         values, _ = find_start(as_key(words), target, given_start(target, {}))
@@ -54,7 +56,9 @@ def missed_value(target: Target, name: str, proposal: Distribution) -> float | N
             return found
         bounds = [*jax.tree.leaves((proposal.support, support)), 0.0]
         ends = jnp.array([jnp.broadcast_to(bound, site.shape) for bound in bounds], float)
-        return jnp.append(jax.lax.map(lambda end: jax.lax.map(partial(near, end), offsets), ends), found)
+        return jnp.append(
+            jax.lax.map(lambda end: jax.lax.map(partial(near, end), offsets), ends), found
+        )
 
     keys = np.arange(2 * (1 if target.isolates([name]) else STARTS), dtype=np.uint32).reshape(-1, 2)
     program = Program(search, keys[0])

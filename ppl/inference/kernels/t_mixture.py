@@ -63,14 +63,18 @@ class TMixture(NamedTuple):
         size = len(points)
         squares = jnp.sum(_apply(self.whiteners, points - self.centres[..., None]) ** 2, axis=1)
         parts = [
-            _log_peak(freedom, size) + math.log(share) - (freedom + size) / 2 * jnp.log(1 + squares / freedom)
+            _log_peak(freedom, size)
+            + math.log(share)
+            - (freedom + size) / 2 * jnp.log(1 + squares / freedom)
             for freedom, share in ((self.freedom, 1 - HEAVY_SHARE), (2, HEAVY_SHARE))
         ]
         return jax.nn.logsumexp(jnp.stack(parts) + self.log_heights[:, None], axis=(0, 1))
 
 
 def _log_peak(freedom: int, size: int) -> float:
-    return math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2) - size / 2 * math.log(freedom)
+    return (
+        math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2) - size / 2 * math.log(freedom)
+    )
 
 
 def _apply(triangles: Array, columns: Array) -> Array:
