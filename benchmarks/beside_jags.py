@@ -101,9 +101,9 @@ class Case:
 CASES = {
     case.program.__name__: case
     for case in (
-        Case(change_point, 15_000, 200_000),
-        Case(occupancy, 8000, 6000),
-        Case(spike_and_slab, 8000, 10_000),
+        Case(change_point, 300_000, 200_000),
+        Case(occupancy, 40_000, 6000),
+        Case(spike_and_slab, 4000, 10_000),
         Case(ising, 5000, 1500),
     )
 }

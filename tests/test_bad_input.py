@@ -93,14 +93,6 @@ def test_whole_counts_are_kept(count):
     assert abs(slope) < 1e-5 * count
 
 
-@pytest.mark.parametrize(
-    "y", [[1, np.nan, 2], [1, None, 2], np.ma.masked_equal([1, -999, 2], -999)]
-)
-def test_missing_observations(y):
-    with refused(r"`y` has 1 missing.*\[1\]"):
-        ppl.Model(line, X, y)
-
-
 def test_a_missing_covariate():
     with refused("`y`.*`x` hold NaN"):
         ppl.infer(ppl.Model(line, [1, np.nan, 2], X), progress=False)

@@ -75,7 +75,7 @@ def test_a_colours_pieces_add_up_to_the_change_in_the_total(total, colours, x64)
     found, add_up = pieces.colours(), pieces.totals(np.arange(6))
     assert found.max() + 1 == colours
     x, y = 3 * np.random.default_rng(0).normal(size=(2, 6))
-    local = jax.jit(lambda x: (add_up(graph.Point({"x": x}))[0], total(x)))
+    local = jax.jit(lambda x: (add_up(graph.Point({"x": x})).sums, total(x)))
     for colour in range(colours):
         gains = (local(np.where(found == colour, y, x))[0] - local(x)[0])[found == colour]
         for element, gain in zip(np.flatnonzero(found == colour), gains, strict=True):

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,6 +16,18 @@ from ppl.linalg.rows import add_at, take
 from ppl.model.graph import Point, Var, count_operations
 
 
+class Totals(NamedTuple):
+    sums: Array
+    outside: Array
+    """Whether some piece of each group is `-inf`. A NaN in the others then means nothing."""
+    rest: Array
+    """The sum of the pieces that read no group."""
+
+    @property
+    def log_densities(self) -> Array:
+        return jnp.where(self.outside, -jnp.inf, self.sums)
+
+
 class Pieces:
     """Two elements of `source` that share no piece are independent given all the others."""
 
@@ -23,12 +36,15 @@ class Pieces:
         depends, self._source, self.size = Dependence(source), source, source.size
         self._arrays = summands(totals, depends.involves)
         self._patterns = [depends(array) for array in self._arrays]
-        self.cost = count_operations(self._arrays)
         patterns = [*self._patterns, *ties, depends.nothing(0)]
         self._shared: Pattern = None  # The pieces that read more than one element.
         if not any(pattern is None for pattern in patterns):
             rows = sparse.vstack([p[np.diff(p.indptr) > 1] for p in patterns], format="csr")
             self._shared = None if np.any(np.diff(rows.indptr) == self.size) else rows
+
+    @property
+    def cost(self) -> int:
+        return count_operations(self._arrays)
 
     def at(self, value: np.ndarray) -> "Pieces":
         """The same pieces, simplified for one known value of the source."""
@@ -63,13 +79,13 @@ class Pieces:
         graph = sparse.coo_array((shared.data, links), (self.size, self.size))
         return connected_components(graph, directed=False)[1]
 
-    def totals(self, groups: Ints) -> Callable[[Point], tuple[Array, Array]]:
-        """A function that adds up the pieces that read each group of elements, and all the rest."""
+    def totals(self, groups: Ints) -> Callable[[Point], Totals]:
+        """A function that adds up the pieces that read each group of elements."""
         count = int(groups.max(initial=-1)) + 1
         members = sparse.csr_array((np.ones(self.size, bool), (np.arange(self.size), groups)))
         patterns = [None if pattern is None else pattern @ members for pattern in self._patterns]
 
-        def add_up(point: Point) -> tuple[Array, Array]:
+        def add_up(point: Point) -> Totals:
             sums, outside, rest = jnp.zeros(count), jnp.zeros(count, bool), jnp.zeros(())
             for var, pattern in zip(self._arrays, patterns, strict=True):
                 if pattern is not None and len(
@@ -79,7 +95,7 @@ class Pieces:
                 if pattern is None or pattern.nnz:
                     part = _by_group(point[var], pattern, count)
                     sums, outside = sums + part, outside | (part == -jnp.inf)
-            return jnp.where(outside, -jnp.inf, sums), rest
+            return Totals(sums, outside, rest)
 
         return add_up
 

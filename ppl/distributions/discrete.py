@@ -78,7 +78,8 @@ class Bernoulli(Binomial):
     def density(self, x: Array) -> Array:
         if self.probs is None:  # Cheaper than the general form, and exact at infinite log odds too.
             return -jax.nn.softplus((1 - 2 * x) * self.logits)
-        return super().density(x)
+        log_mass = jnp.where(x == 1, safe_log(self.probs), safe_log(1 - self.probs))
+        return restrict(log_mass, self.valid())
 
     def draw(self, key: Array, shape: Shape) -> Array:
         return jax.random.bernoulli(key, self._probs(), shape).astype(int)

@@ -49,36 +49,48 @@ def plans(target: Target, kernel: Kernel | None = None) -> Iterator[Kernel]:
 def _choices(target: Target, names: list[str]) -> Iterator[Kernel]:
     blocks = Blocks(target, names)
     over = blocks.removable()
-    rest = [name for name in names if name not in over]
-    discrete = [name for name in rest if name in blocks.discrete]
     normal = [name for name in blocks.normal if name in over]
-    cheap = not normal or relative_cost(target, normal) <= COSTLY
-    if normal and blocks.split():
-        yield _alternate(blocks, blocks.split())
-    elif not rest:
+    discrete = [name for name in blocks.discrete if name not in over]
+    rest = [name for name in names if name not in over and name not in discrete]
+    left = size(target, rest)
+    if normal and (parts := blocks.split()):
+        yield _alternate(blocks, parts)
+    elif not (rest or discrete):
         yield _exactly(target, over)
-    elif discrete:
-        indicators = size(target, discrete) <= size(target, normal)
-        if (
-            indicators
-            and 2 * size(target, discrete) * derive(target, over).cost < MAX_COLLAPSED_SWEEP
-        ):
-            yield _collapse(target, _generally(target, rest), over)
+    elif discrete and not _are_indicators(target, discrete, normal):
         yield _alternate(blocks)
-    elif size(target, rest) <= FEW and (over or target.isolates(rest)):
-        left = f"{plural(size(target, rest), 'unknown')}{' left' * bool(over)}"
-        yield _collapse(
-            target, Independence(*rest).because(f"{left}: proposals learnt in warm-up"), over
-        )
-        if over:
-            yield _collapse(
-                target, NUTS(*rest).because(f"{left}: no learnt proposal fitted in warm-up"), over
-            )
-    elif not cheap or (blocks.discrete and size(target, rest) > MANY and blocks.all_exact()):
+    elif left <= FEW and (over or target.isolates(rest)):
+        yield from _learnt(target, discrete, rest, over)
+    elif (normal and relative_cost(target, normal) > COSTLY) or (
+        blocks.discrete and left > MANY and blocks.all_exact()
+    ):
         yield _alternate(blocks)
-    elif normal or blocks.discrete or size(target, over) >= size(target, rest):
-        yield _collapse(target, _generally(target, rest), over)
-    yield _generally(target, names, "nothing worth integrating out, or that worked in warm-up")
+    elif over and (normal or blocks.discrete or size(target, over) >= left):
+        yield _collapse(target, _generally(target, discrete + rest), over)
+    yield _generally(target, names, "nothing else applies, or worked in warm-up")
+
+
+def _are_indicators(target: Target, discrete: list[str], normal: list[str]) -> bool:
+    """Whether a sweep can afford to integrate out the normal sites that they may switch off."""
+    count = size(target, discrete)
+    return (
+        count <= size(target, normal) and count * derive(target, normal).cost < MAX_COLLAPSED_SWEEP
+    )
+
+
+def _learnt(
+    target: Target, discrete: list[str], rest: list[str], over: list[str]
+) -> Iterator[Kernel]:
+    sweeps = [_generally(target, discrete)] if discrete else []
+    if not rest:
+        yield _collapse(target, sweeps[0], over)
+        return
+    left = plural(size(target, rest), "unknown") + " left" * bool(over)
+    learnt = Independence(*rest).because(f"{left}: proposals learnt in warm-up")
+    yield _collapse(target, _in_turn([*sweeps, learnt]), over)
+    if over:
+        general = NUTS(*rest).because(f"{left}: no learnt proposal fitted in warm-up")
+        yield _collapse(target, _in_turn([*sweeps, general]), over)
 
 
 def _collapse(target: Target, kernel: Kernel, over: list[str]) -> Kernel:

@@ -84,7 +84,7 @@ class ByColour(Turns):
 
     def log_density(self, position: Array, values: Values) -> Array:
         """For each element, the part of the log density that reads it."""
-        return untrapped(self._totals(Point(values | {POSITION: position}))[0])
+        return untrapped(self._totals(Point(values | {POSITION: position})).log_densities)
 
     def each(self, visit: Callable[[Array, Array, State], State], state: State) -> State:
         if self.count == 1:

@@ -65,6 +65,13 @@ def add_at(array: Array, rows: Ints, updates: Array) -> Array:
     return array.at[rows.astype(np.int32)].add(updates, **_TRUSTED)
 
 
+@batch_last
+def running_sums(array: Array) -> Array:
+    """The sums of the first 0, 1, ... and all rows. On a CPU, a loop beats `cumsum`."""
+    total, sums = jax.lax.scan(lambda s, row: (s + row, s), jnp.zeros(array.shape[1:]), array)
+    return jnp.concatenate([sums, total[None]])
+
+
 def column(constants: Floats, like: Array) -> Array:
     """A vector of constants, shaped to broadcast over the batch axes of `like`."""
     return jnp.expand_dims(jnp.asarray(constants), range(1, like.ndim))

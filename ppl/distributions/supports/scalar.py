@@ -137,7 +137,7 @@ class Integers(Support):
         return self.low, self.high
 
     def contains(self, x: Array) -> Array:
-        return (x >= self.low) & (x <= self.high) & (x % 1 == 0)
+        return (x >= self.low) & (x <= self.high) & (namespace(x).floor(x) == x)
 
     def constrain(self, free: Array) -> tuple[Array, Array]:
         return jnp.floor(free).astype(int), 0.0

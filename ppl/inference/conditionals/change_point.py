@@ -4,9 +4,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppl.analysis.pieces import Pieces
-from ppl.arrays import Array, Ints, Values
-from ppl.inference.conditionals.enumerated import EnumeratedConditional, finite_range, is_finite
-from ppl.linalg.rows import add_at
+from ppl.arrays import Ints, Values
+from ppl.inference.conditionals.enumerated import (
+    EnumeratedConditional,
+    Weights,
+    finite_range,
+    is_finite,
+)
+from ppl.inference.conditionals.weights import possible
+from ppl.linalg.rows import running_sums, take
 from ppl.model import graph
 from ppl.model.graph import Node, Point, Var
 from ppl.model.target import Site, Target
@@ -25,19 +31,27 @@ class ChangePointConditional(EnumeratedConditional):
         own = tuple(term for term in target.terms if term.name == site.name)
         super().__init__(Target(target.sites, own), [site.name])
         sides = (pieces.at(np.full(len(flips), flipped)) for flipped in (False, True))
-        self._sides, self._flips = [side.totals(np.arange(len(flips))) for side in sides], flips
+        self._sides, self._order = (
+            [s.totals(np.arange(len(flips))) for s in sides],
+            np.argsort(flips),
+        )
+        self._counts_flipped = np.searchsorted(flips[self._order], np.arange(self.states), "right")
         self.cost += 2 * pieces.cost + 20.0 * self.states
         self.description = "a change point, enumerated by running sums"
 
-    def log_weights(self, values: Values) -> tuple[Array, Array]:
-        weights, own_rest = super().log_weights(values)
-        (before, rest), (after, _) = (side(Point(values)) for side in self._sides)
-        before, after = (
-            add_at(jnp.zeros(self.states + 1), self._flips, x) for x in (before, after)
+    def log_weights(self, values: Values) -> Weights:
+        own, (before, after) = (
+            super().log_weights(values),
+            (side(Point(values)) for side in self._sides),
         )
         # Sums from either end, so that an impossible row is never subtracted.
-        rows = jnp.cumsum(after)[:-1] + jnp.cumsum(before[::-1])[::-1][1:]
-        return weights + rows[:, None], own_rest + rest
+        flipped = running_sums(take(after.log_densities, self._order))
+        waiting = running_sums(take(before.log_densities, self._order[::-1]))
+        rows = take(flipped, self._counts_flipped) + take(
+            waiting, len(self._order) - self._counts_flipped
+        )
+        table = jnp.asarray(own.table) + rows[:, None]
+        return Weights(possible(table), own.rest + before.rest, own.nan | jnp.isnan(rows).any())
 
 
 def change_point(target: Target, site: Site) -> ChangePointConditional | None:

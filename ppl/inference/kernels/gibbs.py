@@ -11,10 +11,17 @@ from ppl.inference.conditionals.product import ProductConditional
 from ppl.inference.kernels.base import Kernel
 from ppl.inference.kernels.cycle import Cycle
 from ppl.inference.kernels.exact_draw import ExactDraw
-from ppl.inference.kernels.gibbs_sweeps import DiscreteSweep, NormalSweep, SuppliedDraws
+from ppl.inference.kernels.gibbs_sweeps import (
+    DiscreteSweep,
+    NormalSweep,
+    SerialSweep,
+    SuppliedDraws,
+)
 from ppl.inference.kernels.metropolis import Hastings
 from ppl.inference.kernels.supplied import Rule, Supplied, check_rule
+from ppl.inference.reduction import block_coordinates
 from ppl.inference.transition import Transition
+from ppl.inference.turns import ByColour
 from ppl.model.coordinates import Coordinates
 from ppl.model.target import Target
 from ppl.model.tempering import is_tempered
@@ -53,7 +60,10 @@ class Gibbs(Kernel):
             if not drawn_whole(
                 try_derive(target, sites), 0 if self.elementwise else MAX_JOINT_STATES
             ):
-                return DiscreteSweep(label, Coordinates(target, sites))
+                turns = ByColour(Coordinates(target, sites))
+                if 2 * turns.count > turns.coordinates.size:
+                    return SerialSweep(label, block_coordinates(target, sites))
+                return DiscreteSweep(label, turns)
         elif self.elementwise and not prior_kind(target, sites[0]):
             prove_gaussian(target, sites)
             return NormalSweep(label, Coordinates(target, sites))

@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ppl.arrays import Array, Values
-from ppl.inference.conditionals.enumerated import choose, finite_range, tabulate
+from ppl.inference.conditionals.enumerated import finite_range
+from ppl.inference.conditionals.weights import MAX_LISTED, choose, possible, tabulate
 from ppl.inference.kernels.supplied import Supplied
 from ppl.inference.transition import Info, Stepwise, Tuning
 from ppl.inference.turns import ByColour, Turns
@@ -46,9 +48,9 @@ class _Sweep(Stepwise):
 class DiscreteSweep(_Sweep):
     """Every value of each element is tried."""
 
-    def __init__(self, label: str, coordinates: Coordinates) -> None:
-        self._low, counts = finite_range(coordinates.sites)
-        super().__init__(label, ByColour(coordinates))
+    def __init__(self, label: str, turns: ByColour) -> None:
+        self._low, counts = finite_range(turns.coordinates.sites)
+        super().__init__(label, turns)
         self._count = int(counts.max())
         self.cost *= self._count
 
@@ -60,10 +62,50 @@ class DiscreteSweep(_Sweep):
                 return turns.log_density(jnp.where(moving, self._low + k, position), values)
 
             weights = tabulate(at, self._count, turns.cost / turns.count)
-            chosen, valid = choose(weights, levels)
+            table = possible(weights)
+            chosen, valid = choose(list(table) if self._count <= MAX_LISTED else table, levels)
             return jnp.where(valid, self._low + chosen, jnp.nan), jnp.isnan(weights).any(0)
 
         return draw
+
+
+class SerialSweep(Stepwise):
+    """For elements that all depend on each other: the density at the current values is reused."""
+
+    warmup = 1000
+
+    def __init__(self, label: str, coordinates: Coordinates) -> None:
+        self.label, self._coordinates = label, coordinates
+        self.sites = [site.name for site in coordinates.sites]
+        self._low, counts = finite_range(coordinates.sites)
+        self._count = max(int(counts.max()), 2)
+        self.cost = coordinates.size * (self._count - 1) * coordinates.target.cost
+
+    def step(
+        self, key: Array, values: Values, tuning: Tuning, adapting: Array
+    ) -> tuple[Values, Tuning, Info]:
+        coordinates, count = self._coordinates, self._count
+        elements = np.arange(coordinates.size)
+
+        def visit(state: tuple[Array, Array], inputs: Array) -> tuple[Array, Array]:
+            (position, current), (element, low, level) = state, inputs
+
+            def shifted(k: Array) -> Array:
+                return jnp.where(elements == element, low + (position - low + k) % count, position)
+
+            def at(k: Array) -> Array:
+                return coordinates.evaluate(shifted(k + 1), values)[0]
+
+            others = at(0)[None] if count == 2 else tabulate(at, count - 1, coordinates.target.cost)
+            table = jnp.append(current, possible(others))
+            chosen, _ = choose(list(table) if count <= MAX_LISTED else table, level)
+            return (shifted(chosen), table[chosen]), jnp.isnan(others).any()
+
+        start = coordinates.pack(values)
+        inputs = elements, self._low, jax.random.uniform(key, elements.shape)
+        (end, _), nan = jax.lax.scan(visit, (start, coordinates.evaluate(start, values)[0]), inputs)
+        share = jnp.mean(nan, dtype=float)
+        return coordinates.unpack(end, values)[0], tuning, Info(1 - share, nan=share)
 
 
 class NormalSweep(_Sweep):
