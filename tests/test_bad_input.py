@@ -8,7 +8,7 @@ import pytest
 
 import ppl
 from ppl import distributions as dist
-from ppl.inference import NUTS, Collapsed, Gibbs
+from ppl.inference import NUTS, Collapsed, Gibbs, Kernel, Metropolis, RandomWalk, Tempered
 
 X = np.array([1.0, 2.0, 3.0])
 
@@ -212,7 +212,52 @@ def test_kernels_that_cannot_apply():
     with refused("`b` cannot be both integrated out and updated"):
         Collapsed(Gibbs("b"), over=["b"])
     with refused("`k` is discrete"):
-        ppl.infer(ppl.Model(lambda: ppl.sample("k", dist.Poisson(1))), progress=False)
+        NUTS("k").bind(ppl.Model(lambda: ppl.sample("k", dist.Poisson(1))))
+
+
+class Overreaching(Kernel):
+    def step(self, key, values, log_density):
+        return {"k": values["k"] + 1}
+
+
+@pytest.mark.parametrize(
+    ("kernel", "message"),
+    [
+        (Metropolis("x", lambda v: v["x"] + 1), "must be one of `ppl.distributions`"),
+        (Metropolis("k", lambda v: dist.Normal(v["k"], 1)), "must be discrete"),
+        (Metropolis("x", lambda v: dist.Normal(np.zeros(3), 1)), r"has shape \(3,\)"),
+        (Metropolis("x", lambda v: dist.Censored(dist.Normal(v["x"]), 0)), "single points"),
+        (Metropolis("k", lambda v: dist.Categorical(np.eye(2)[v["k"]])), r"jnp.asarray\(table\)"),
+        (Gibbs("x", conditional=lambda v: dist.Normal(v["x"])), "`x` cannot be read here"),
+        (Collapsed(Metropolis("x", lambda v: dist.Normal(v["k"])), over="k"), "`k` cannot be read"),
+        (Overreaching("x"), "a value for `k`, not its own site"),
+        (Tempered(Overreaching("k")), "never calls `log_density`"),
+        (RandomWalk("none"), "no element that a kernel could move"),
+    ],
+)
+def test_a_slip_in_a_kernel(kernel, message):
+    def model():
+        ppl.sample("x", dist.Normal(ppl.sample("k", dist.Bernoulli(0.5)), 1))
+        ppl.sample("none", dist.Normal(), shape=0)
+
+    state = {"x": 0.0, "k": 0, "none": np.zeros(0)}
+    with refused(message):
+        sampler = kernel.bind(ppl.Model(model))
+        jax.eval_shape(lambda key: sampler.step(key, sampler.init(key, state)), jax.random.key(0))
+
+
+@pytest.mark.parametrize(
+    ("log_density", "init", "message"),
+    [
+        (lambda v: -(v["x"] ** 2), {"x": [0.0, 1.0]}, "must return one number"),
+        (lambda v: -(v["y"] ** 2), {"x": 0.0}, "`y` cannot be read"),
+        (lambda v: -(v["x"] ** 2), {"x": np.nan}, "start of `x` must be finite"),
+        (lambda v: jnp.log(v["x"]), {"x": -1.0}, "start values given for `x`"),
+    ],
+)
+def test_a_bad_log_density(log_density, init, message):
+    with refused(message):
+        ppl.infer(ppl.Model.from_log_density(log_density, init), progress=False)
 
 
 def test_a_default_run_that_would_fill_the_memory():

@@ -28,7 +28,7 @@ CONJUGATE = {
     "some rows": (dist.Chi2(3), lambda x, z: [(dist.Poisson(jnp.where(z > 0, x, 2)), COUNTS)]),
     "missing rows": (
         GAMMA,
-        lambda x, z: [(dist.Poisson(x[G] * [1, np.nan, 2, 3]), [1, np.nan, 2, np.nan])],
+        lambda x, z: [(dist.Poisson(x[G] * np.array([1, np.nan, 2, 3])), [1, np.nan, 2, np.nan])],
     ),
     "several families": (
         dist.Exponential(2),

@@ -16,10 +16,12 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return lambda name: runpy.run_path(str(EXAMPLES / f"{name}.py"))
+    return lambda name: runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
 
 
-@pytest.mark.parametrize("name", ["nile", "radon"])
+@pytest.mark.parametrize(
+    "name", ["nile", "radon", "mixture", "change_point", "occupancy", "spike_and_slab", "ising"]
+)
 def test_an_analysis_converges(name, run):
     assert run(name)["fit"].converged
 

@@ -12,7 +12,7 @@ from exact import Z, assert_moments
 import ppl
 from ppl import distributions as dist
 from ppl.inference import NUTS, RandomWalk
-from ppl.inference.diagnostics import diagnose
+from ppl.inference.diagnostics import Origin, diagnose
 from ppl.model import program
 
 
@@ -125,11 +125,12 @@ def test_the_screen_finds_one_bad_element_among_thousands():
     good = np.random.default_rng(0).standard_cauchy((4, 500, 3000))
     slow = np.cumsum(np.random.default_rng(1).normal(size=(4, 500)), axis=1)
     faults = slow, good[..., 0] + np.c_[[0, 0, 0, 2]], good[..., 0] * np.c_[[1, 1, 1, 9]], 1.0
-    diagnosis = diagnose({"x": good}, ["x"])
+    origins = {"x": Origin(good[:, 0], np.ones(3000, bool))}
+    diagnosis = diagnose({"x": good}, origins)
     assert not diagnosis.failing(400, diagnosis.chance_rhat(4))
     for fault in faults:
         good[..., 1234] = fault
-        diagnosis = diagnose({"x": good}, ["x"])
+        diagnosis = diagnose({"x": good}, origins)
         assert diagnosis.failing(400, diagnosis.chance_rhat(4)) == ["x"]
 
 

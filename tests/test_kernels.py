@@ -1,5 +1,7 @@
 """Kernels and their compositions against exact posteriors."""
 
+import warnings
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -200,9 +202,50 @@ def test_tempering_one_site_stays_exact_while_another_kernel_moves_its_parent():
     grid = np.linspace(-5, 5, 4001)
     weights = stats.norm(0.2, 4.09**0.5).pdf(grid) * stats.norm(9, 0.5).pdf(grid**2)
     mean = np.average(grid, weights=weights)
-    draws = fit(ppl.Model(model), Tempered(RandomWalk("x")))
+    draws = fit(ppl.Model(model), Cycle(Tempered(RandomWalk("x")), Gibbs("centre")))
     assert_expectation(draws["x"], mean)
     assert_expectation(draws["centre"], 0.2 + 0.09 / 4.09 * (mean - 0.2))
+
+
+def test_tempering_takes_in_the_sites_left_out_and_so_crosses_modes_that_a_child_makes():
+    def model():
+        x = ppl.sample("x", dist.Normal(0, 3))
+        ppl.sample("y", dist.Normal(ppl.sample("square", dist.Normal(x**2, 0.3)), 0.1), obs=9.0)
+
+    draws = fit(ppl.Model(model), Tempered(RandomWalk("x")), init={"x": 3.0, "square": 9.0})
+    assert repr(draws.plan) == "Tempered(Cycle(RandomWalk('x'), Gibbs('square')))"
+    assert_expectation(draws["x"] > 0, 0.5)
+
+
+def test_a_random_scan_over_a_normal_block_runs_under_vmap():
+    draws = fit(ppl.Model(chain), Mix(RandomWalk("a"), Gibbs("b")), chains=32, draws=1000)
+    assert_moments(draws["a"], 1, 2 / 3)
+
+
+def test_a_bound_that_reads_a_summed_site():
+    def model():
+        ppl.sample("x", dist.Uniform(0, 1 + ppl.sample("k", dist.Bernoulli(0.5))))
+
+    draws = fit(ppl.Model(model), Collapsed(RandomWalk("x"), over="k"))
+    assert_moments(draws["x"], 3 / 4, 5 / 6 - 9 / 16)
+
+
+@pytest.mark.parametrize(
+    ("prior", "proposal", "misses"),
+    [
+        (dist.Gamma(2, 1), dist.HalfCauchy(1), False),
+        (dist.Normal(0, 1), dist.Exponential(1), True),
+        (dist.Poisson(3), dist.DiscreteUniform(0, 30), True),
+        (dist.DiscreteUniform(0, 2), dist.Categorical([0.5, 0, 0.5]), True),
+        (dist.Uniform(0, 10), dist.Mixture([0.5, 0.5], dist.Uniform([0, 6], [3, 10])), True),
+        (dist.Ordered(dist.Normal([0, 0], 1)), dist.Uniform(-1.5, 1.5), True),
+    ],
+    ids=str,
+)
+def test_a_fixed_proposal_that_misses_part_of_the_support_is_warned_of(prior, proposal, misses):
+    with warnings.catch_warnings(record=True, action="always") as seen:
+        Independence("x", proposal=proposal).bind(ppl.Model(lambda: ppl.sample("x", prior)))
+    assert any("misses part" in str(warning.message) for warning in seen) == misses
 
 
 def test_a_low_rank_metric_learns_the_long_direction_of_a_large_block():

@@ -63,7 +63,7 @@ def test_covariates_may_be_missing_where_the_outcome_is(x64):
     imputed = fit(holed)["y"]
     assert np.isnan(imputed[..., [1, 4]]).all()
     assert set(np.unique(imputed[..., 3])) == {0, 1, 2, 3, 4}
-    with pytest.raises(ppl.ModelError, match="`x`.* hold NaN"):
+    with pytest.raises(ppl.ModelError, match=r"`x`.* hold NaN"):
         fit(holed.with_data(y=[2, 1, 6, NAN, NAN]))
 
 

@@ -191,3 +191,18 @@ def test_numpy_folding_agrees_with_jax(x64):
     assert {node.name for node in nodes} >= folding.NUMPY_RULES.keys()
     for var, expected in zip(folded, jax.jit(program)(), strict=True):
         np.testing.assert_allclose(var.value, expected, rtol=1e-12, strict=True)
+
+
+def test_a_users_family_of_vectors_counts_each_event_once_and_draws_every_element():
+    class Waits(dist.Distribution):
+        support, event_ndim = dist.supports.positive, 1
+
+        def log_prob(self, x):
+            return -x.sum(-1)
+
+        def sample(self, key, shape=()):
+            return jax.random.exponential(key, (*shape, 1, 3))
+
+    model = ppl.Model(lambda: ppl.sample("x", Waits(), shape=(2, 3)))
+    assert model.log_joint({"x": np.ones((2, 3))}) == -6
+    assert len(np.unique(model.simulate(1, seed=0)["x"])) == 6

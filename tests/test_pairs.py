@@ -21,6 +21,7 @@ from ppl.inference import (
     Kernel,
     Metropolis,
     RandomWalk,
+    Repeat,
     Slice,
     Tempered,
 )
@@ -114,7 +115,7 @@ KINDS = {
     "Slice": Slice,
     "NUTS": lambda *sites: NUTS(*(s for s in sites if s != "k")),
     "Tempered": lambda *sites: Tempered(RandomWalk(*sites), [3]),
-    "Own": Own,
+    "Own": lambda *sites: Repeat(Own(*sites), 4),
 }
 ROLES = {"first": ("k", "outer", "a", "rate", "x"), "second": ("k", "inner", "b", "rate", "x")}
 
@@ -170,7 +171,8 @@ def test_every_pair_of_kernels_in_either_order(x64):
 def test_a_density_at_a_stale_value_fails(x64):
     class Stale(Own):
         def here(self, log_density):
-            return log_density({"rate": 8.0})
+            return log_density({"rate": 12.0})
 
-    failures = failing_pairs({"Own": Own, "Stale": Stale})
+    failures = failing_pairs({"Own": KINDS["Own"], "Stale": Stale})
     assert failures.keys() == {("Own", "Stale"), ("Stale", "Own"), ("Stale", "Stale")}
+    assert "MCSE" in failures["Own", "Stale"]

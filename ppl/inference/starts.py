@@ -10,7 +10,9 @@ from ppl.arrays import Array, Values, to_host
 from ppl.distributions.supports import Integers
 from ppl.errors import ModelError, quoted
 from ppl.inference.transition import Compiler
+from ppl.inference.turns import POSITION, trace_pieces
 from ppl.keys import as_key, key_data
+from ppl.model.coordinates import Coordinates
 from ppl.model.graph import Point
 from ppl.model.target import KEY, Site, Target, Term
 
@@ -28,12 +30,14 @@ def start_chains(
     """A valid start for each chain. `arrays` are the data, to blame if there is none."""
     given, keys = given_start(target, init), key_data(rng, chains)
     search = compiler(lambda key, given: find_start(as_key(key), target, given), keys[0], given)
-    starts = []
-    for key in keys:
-        values, terms = to_host(search(key, given))
-        check_start(target, terms, given, arrays)
-        starts.append(values)
-    return starts
+    found, repair = [to_host(search(key, given)) for key in keys], None
+    for number, (values, terms) in enumerate(found):
+        if not np.isfinite(terms).all() and any(s.free_size for s in _free(target, given)):
+            repair = repair or compiler(partial(_repair, target), keys[0], given, values)
+            if np.isfinite((mended := to_host(repair(keys[number], given, values)))[1]).all():
+                found[number] = mended
+        check_start(target, found[number][1], given, arrays)
+    return [values for values, _ in found]
 
 
 def given_start(target: Target, init: Values) -> Values:
@@ -48,38 +52,69 @@ def find_start(key: Array, target: Target, given: Values) -> tuple[Values, Array
     The first attempts lie within 1 of the priors' centres, on the unconstrained scale. Later ones
     range from a hundredth to a thousand. All the terms are finite unless every attempt failed.
     """
-    free = [site for site in target.sites.values() if site.name not in given]
-    sizes = np.array([site.free_size for site in free], int)
-    owners = np.repeat(np.arange(len(free)), sizes)
 
     def attempt(state: Array) -> Array:
         count, _, best = state
-        noise = jax.random.uniform(jax.random.fold_in(key, count), (2, len(owners)), float, -1, 1)
-        radii = jnp.where(
-            count < 6, 1, 10 ** (0.5 + 2.5 * noise[0, np.searchsorted(owners, owners)])
-        )
-        point, offsets = Point(dict(given)), jnp.split(radii * noise[1], np.cumsum(sizes))
-        for site, offset in zip(free, offsets, strict=False):
-            offset = offset.reshape(site.free_shape)
-            if site.support.discrete:
-                own = jax.random.fold_in(key, ATTEMPTS + count)
-                point.values[site.name] = _place_discrete(site, point, offset, own, count)
-            else:
-                value, _ = point.evaluate(site.support).constrain(offset)
-                point.values[site.name] = value + point[site.location] if site.location else value
-        terms = jnp.array([_judge(term, target, given, point) for term in target.terms], float)
+        values = _scatter(key, target, given, count)
+        terms = _terms(target, given, values)
         # The attempt with the fewest bad terms is the one that shows what is really wrong.
         better = (count == 0) | (jnp.isfinite(terms).sum() > jnp.isfinite(best).sum())
-        found = {site.name: point.values[site.name] for site in free}, terms
-        return count + 1, *jax.tree.map(partial(jnp.where, better), found, state[1:])
+        return count + 1, *jax.tree.map(partial(jnp.where, better), (values, terms), state[1:])
 
     def searching(state: Array) -> Array:
         return (state[0] < ATTEMPTS) & ~jnp.isfinite(state[2]).all()
 
-    blank = {site.name: jnp.zeros(site.shape, site.value.dtype) for site in free}
-    start = 0, blank, jnp.full(len(target.terms), jnp.nan)
-    _, values, terms = jax.lax.while_loop(searching, attempt, start)
+    blank = {site.name: jnp.zeros(site.shape, site.value.dtype) for site in _free(target, given)}
+    _, values, terms = jax.lax.while_loop(
+        searching, attempt, (0, blank, jnp.full(len(target.terms), jnp.nan))
+    )
     return given | values, terms
+
+
+def _repair(target: Target, words: Array, given: Values, values: Values) -> tuple[Values, Array]:
+    """Keep the elements that break nothing, and try the others afresh, half at a time."""
+    coordinates, key = Coordinates(target, [s.name for s in _free(target, given)]), as_key(~words)
+    totals = trace_pieces(coordinates).totals(np.arange(coordinates.size))
+
+    def retry(count: Array, position: Array) -> Array:
+        broken = ~jnp.isfinite(totals(Point(values | {POSITION: position})).sums)
+        chosen = jax.random.bernoulli(
+            jax.random.fold_in(key, 2 * ATTEMPTS + count), shape=broken.shape
+        )
+        fresh = coordinates.pack(given | _scatter(key, target, given, count))
+        return jnp.where(broken & chosen, fresh, position)
+
+    found, _ = coordinates.unpack(
+        jax.lax.fori_loop(0, ATTEMPTS, retry, coordinates.pack(values)), values
+    )
+    return given | found, _terms(target, given, found)
+
+
+def _free(target: Target, given: Values) -> list[Site]:
+    return [site for site in target.sites.values() if site.name not in given]
+
+
+def _scatter(key: Array, target: Target, given: Values, count: Array) -> Values:
+    free = _free(target, given)
+    sizes = np.array([site.free_size for site in free], int)
+    owners = np.repeat(np.arange(len(free)), sizes)
+    noise = jax.random.uniform(jax.random.fold_in(key, count), (2, len(owners)), float, -1, 1)
+    radii = jnp.where(count < 6, 1, 10 ** (0.5 + 2.5 * noise[0, np.searchsorted(owners, owners)]))
+    point, offsets = Point(dict(given)), jnp.split(radii * noise[1], np.cumsum(sizes))
+    for site, offset in zip(free, offsets, strict=False):
+        offset = offset.reshape(site.free_shape)
+        if site.support.discrete:
+            own = jax.random.fold_in(key, ATTEMPTS + count)
+            point.values[site.name] = _place_discrete(site, point, offset, own, count)
+        else:
+            value, _ = point.evaluate(site.support).constrain(offset)
+            point.values[site.name] = value + point[site.location] if site.location else value
+    return {site.name: point.values[site.name] for site in free}
+
+
+def _terms(target: Target, given: Values, values: Values) -> Array:
+    point = Point(given | values)
+    return jnp.array([_judge(term, target, given, point) for term in target.terms], float)
 
 
 def _place_discrete(site: Site, point: Point, offset: Array, key: Array, count: Array) -> Array:
