@@ -126,7 +126,7 @@ def infer(
     stored = {site.name: values[site.name] for site in kept}
     clock.switch("diagnostics")
     observed = {site.name: site.gaps.data for site in kept if site.gaps}
-    return Fit(stored, labels, observed, not complaints, seed, chosen, stats, clock.seconds)
+    return Fit(stored, labels, observed, not complaints, seed, chosen, stats, clock.seconds, model)
 
 
 def check_model(model: Model) -> None:

@@ -1,9 +1,9 @@
 """The result of `ppl.infer`."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,13 @@ from ppl.results.summary import Labels, summarise
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+class Moments(NamedTuple):
+    """A site's posterior mean and variance, over all chains and draws."""
+
+    mean: np.ndarray
+    variance: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +40,16 @@ class Fit(Mapping[str, np.ndarray]):
     `nan_proposals`, or were `near_precision_limit`."""
     timings: dict[str, float]
     """Wall seconds of `plan`, `compile`, `warmup`, `sample` and `diagnostics`."""
+    model: Any = None
+    """The model that was fitted."""
+    moments: dict[str, Moments] = field(default_factory=dict)
+    """The sites of which `keep` asked for nothing more."""
+    sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
+    """What happened at each draw, as `(chains, draws)` arrays under ArviZ's names."""
+    state: dict[str, np.ndarray] = field(default_factory=dict)
+    """Where the chains stopped, with their tuning and settings. Only `resume` reads it."""
+    resume: Callable[["Fit", int], "Fit"] | None = None
+    """Continues the chains of a fit by so many draws."""
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
