@@ -1,6 +1,7 @@
 """What every kernel has: its sites, a way to bind it, and a printout."""
 
 import copy
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -30,6 +31,8 @@ class Kernel:
     """
 
     reason = ""
+    fair_price = math.inf
+    """The counted operations an effective draw may take before the next plan is worth a trial."""
 
     def __init__(self, *sites: str) -> None:
         if not sites or not all(isinstance(site, str) for site in sites):
