@@ -13,12 +13,13 @@ from ppl.api.clock import Clock
 from ppl.api.model import Model
 from ppl.arrays import Values
 from ppl.errors import ConvergenceWarning, ModelError, check_count, quoted
+from ppl.hardware import Hardware
 from ppl.inference import stopping
 from ppl.inference.chains import Chains
 from ppl.inference.diagnostics import MAX_RHAT, Origin, diagnose
 from ppl.inference.kernels.base import Kernel
 from ppl.inference.planner import plans
-from ppl.inference.starts import start_chains
+from ppl.inference.starts import start_chains, valid_or
 from ppl.model.program import Program
 from ppl.model.target import Site
 from ppl.results.fit import Fit
@@ -85,21 +86,27 @@ def infer(
         with clock.during("sample"):
             return running.draw(count, bar.update)
 
-    with jax.enable_x64(True), tqdm(desc="planning", leave=False, disable=not progress) as bar:
+    with (
+        jax.enable_x64(True),
+        Hardware(jax.default_backend(), chains).in_force(),
+        tqdm(desc="planning", leave=False, disable=not progress) as bar,
+    ):
         target, rng = model.target, np.random.default_rng(seed)
         kept, watched = _sites_to_record(model, keep)
         longest = draws or stopping.affordable_length(watched, chains, ess)
         starts = start_chains(target, init or {}, model.dataset.arrays(), chains, rng, compiler)
         doubts: list[str] = []
+        places = starts
         for chosen in plans(target, kernel):
             transition = chosen.transition(target)
             with clock.during("warmup"):
-                running = Chains(transition, starts, watched, thin, rng, compiler)
+                running = Chains(transition, places, watched, thin, rng, compiler)
                 _restart(bar, "warm-up", chunks := running.warmup_chunks(warmup))
                 succeeded = running.warm_up(chunks, bar.update)
             doubts += [update.doubt for update in transition.updates]
             if succeeded:
                 break
+            places = valid_or(target, running.places(), places, compiler)
 
         clock.switch("diagnostics")
         _restart(bar, "sampling", 0)

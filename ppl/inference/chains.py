@@ -91,6 +91,10 @@ class Chains:
         """Move the chains to `values`, which have a row for each. Their tuning stays."""
         self._values = self._grouped(values)
 
+    def places(self) -> list[Values]:
+        values = _join(self._values, 0)
+        return [_select(values, np.array(chain)) for chain in range(self.count)]
+
     def draw(self, count: int, progress: Progress) -> dict[str, np.ndarray]:
         """The next `count` draws of every chain, as `(chains, count, ...)`."""
         result = {

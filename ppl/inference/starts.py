@@ -40,6 +40,15 @@ def start_chains(
     return [values for values, _ in found]
 
 
+def valid_or(
+    target: Target, places: list[Values], others: list[Values], compiler: Compiler
+) -> list[Values]:
+    """For each chain, its place if a kernel could start there, and otherwise the other."""
+    terms = compiler(lambda values: _terms(target, values, values), places[0])
+    pairs = zip(places, others, strict=True)
+    return [place if np.isfinite(terms(place)).all() else other for place, other in pairs]
+
+
 def given_start(target: Target, init: Values) -> Values:
     """The start values that the user or the model gives."""
     own = {name: site.start for name, site in target.sites.items() if site.start is not None}
