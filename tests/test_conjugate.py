@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from exact import assert_expectation, assert_moments
+from jax.numpy.linalg import cholesky, inv
 from scipy import special
 
 import ppl
@@ -20,6 +21,23 @@ Q = np.array([[2.0, -0.5], [-0.5, 1.0]])
 PAIRS = np.column_stack([Y, -E])
 GAMMA, BETA = dist.Gamma([2, 3, 4], 1.5), dist.Beta([2, 3, 4], 1.5)
 ROWS = dist.Dirichlet(np.arange(1.0, 10).reshape(3, 3))
+
+
+def spellings(x):
+    """Children whose precision is `x`, if it is one matrix, and otherwise whose covariance is."""
+    covariance, precision = (inv(x), x) if x.ndim == 2 else (x, inv(x))
+    forms = [
+        {"covariance_matrix": covariance / 3},
+        {"precision_matrix": precision},
+        {"precision_matrix": inv(2 * covariance)},
+        {"scale_tril": 3 * cholesky(covariance)},
+    ]
+    return [(dist.MultivariateNormal(k / 2, **form), PAIRS) for k, form in enumerate(forms)]
+
+
+def matrix(form):
+    return dist.Wishart([4, 5], Q), lambda x, z: [(dist.MultivariateNormal(0, **form(x)), PAIRS)]
+
 
 # A prior, and its children as a function of the site and of labels `z`.
 CONJUGATE = {
@@ -75,6 +93,21 @@ CONJUGATE = {
         dist.InverseWishart([4, 5, 6], Q),
         lambda x, z: [(dist.MultivariateNormal(1, x[z] / 2), PAIRS)],
     ),
+    "complements": (
+        BETA,
+        lambda x, z: [
+            (dist.Binomial(7, 1 - x[G]), COUNTS),
+            (dist.Bernoulli(jnp.where(z == 1, x[0], 1 - (1 - (1 - x[z])))), COUNTS > 1),
+            (dist.Geometric(1 - jnp.where(z > 0, x[1], 0.5)), COUNTS),
+            (dist.Categorical(jnp.array([x[2], 0, 1 - x[2]])), G),
+            (dist.MarkovChain([1, 0], jnp.array([[1 - x[0], x[0]], [x[1], 1 - x[1]]])), G // 2),
+        ],
+    ),
+    "spellings of a precision": (dist.Wishart(4, Q), lambda x, z: spellings(x)),
+    "spellings of a covariance": (
+        dist.InverseWishart([4, 5, 6], Q),
+        lambda x, z: spellings(jnp.concatenate([x[1:], Q[None]])[z] * E[:, None, None]),
+    ),
     "normal means": (dist.Normal([0, 1, 2], 2), lambda x, z: [(dist.Normal(E * x[z] + 1, 0.5), Y)]),
 }
 LOOK_ALIKES = {
@@ -99,6 +132,17 @@ LOOK_ALIKES = {
         dist.Wishart(4, np.eye(3)),
         lambda x, z: [(dist.MultivariateNormal(0, precision_matrix=x[:2, :2]), PAIRS)],
     ),
+    "complement of a rate": (GAMMA, lambda x, z: [(dist.Poisson(1 - x[G]), COUNTS)]),
+    "complement of a share": (ROWS, lambda x, z: [(dist.Categorical(1 - (1 - x[0]) ** 2), G)]),
+    "complement of a square": (BETA, lambda x, z: [(dist.Binomial(7, 1 - x[G] ** 2), COUNTS)]),
+    "entries of two matrices": matrix(
+        lambda x: {"precision_matrix": x[np.eye(2, dtype=int), *np.indices((2, 2))]}
+    ),
+    "absolute entries": matrix(lambda x: {"precision_matrix": jnp.sqrt(x[0] ** 2)}),
+    "reciprocal entries": matrix(lambda x: {"covariance_matrix": 1 / x[0]}),
+    "inverse of a factor": matrix(lambda x: {"scale_tril": inv(cholesky(x[0]))}),
+    "another solve": matrix(lambda x: {"covariance_matrix": jnp.linalg.solve(x[0], abs(Q))}),
+    "wrong way up": matrix(lambda x: {"scale_tril": cholesky(x[0])}),
     "entrywise": (
         dist.Wishart(4, Q),
         lambda x, z: [(dist.MultivariateNormal(0, precision_matrix=x * abs(Q)), PAIRS)],

@@ -59,6 +59,7 @@ CASES = {
     "left to right": (chains, (ONWARD,), "filtered"),
     "change point": (change, (lambda z: jnp.where(z > T, 2, 0.5),), "running sums"),
     "two comparisons": (change, (lambda z: 2.0 * (z > T) + 0.5 * (T - z >= 0),), "running sums"),
+    "in a table": (change, (lambda z: jnp.ravel(z > T.reshape(2, 3)) * 2.0,), "running sums"),
     "a ramp": (change, (lambda z: jnp.where(z > T, 0, T - z),), "unknown, enumerated"),
     "a sweep": (dense, (), "enumerated"),
 }

@@ -1,40 +1,60 @@
-"""Proof that each element of a var is a multiple of a power of one element of a site."""
+"""Proof that each element of a var is a multiple of a power of one element of a site.
 
+For a site of matrices, it is each matrix of the var that is a power of one of the site's. The
+power -1 is then the inverse, and 1/2 the lower Cholesky factor.
+"""
+
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
+from ppl.analysis.calls import Function, calls
 from ppl.analysis.layout import REARRANGED
-from ppl.arrays import Array
 from ppl.model import graph
 from ppl.model.graph import Node, Var, ancestors
 
 _EXPONENTS = {"sqrt": 0.5, "rsqrt": -0.5, "square": 2}
+_MATRIX_EXPONENTS: dict[Function, float] = {jnp.linalg.inv: -1, jnp.linalg.cholesky: 0.5}
 
 
 class Power(NamedTuple):
     exponent: float
     source: Var
-    """For each element, the number of the site's element, or -1 if it reads none."""
+    """For each element, the number of the site's element, or -1 if it reads none.
+
+    The numbers from the site's size onwards stand for `1 - site`.
+    """
     scaled: bool = False
     """Whether anything multiplies it."""
-    layout: np.ndarray | None = None
-    """Each element's place in an event of the site, if that is fixed and all are scaled alike."""
+    complemented: bool = False
+    """Whether any element may stand for `1 - site`."""
 
 
-def power_of(var: Var, site: Var, event_size: int = 1) -> Power | Node:
+def power_of(var: Var, site: Var, matrices: bool = False) -> Power | Node:
     """The proof, or the node at which it fails."""
-    numbers = np.arange(site.size).reshape(site.shape)
-    known = {site: Power(1, graph.constant(numbers), layout=numbers % event_size)}
-    for node in ancestors([var], stop=lambda var: site.site not in var.reads):
-        operands = [known.get(operand) for operand in node.inputs]
-        rule = _move if node.name in REARRANGED else _arithmetic
-        floats = all(np.dtype(result.dtype).kind == "f" for result in node.outputs)
-        if not floats or not (results := rule(node, operands)):
-            return node
-        known.update(zip(node.outputs, results, strict=True))
-    return known[var]
+    known = {site: Power(1, graph.constant(np.arange(site.size).reshape(site.shape)))}
+
+    def failure(var: Var) -> Node | None:
+        for node in ancestors([var], stop=lambda var: var in known or site.site not in var.reads):
+            operands = [known.get(operand) for operand in node.inputs]
+            floats = all(np.dtype(result.dtype).kind == "f" for result in node.outputs)
+            if not floats or (matrices and not _keeps_matrices(node, operands, site)):
+                return node
+            if node.name == "sub":
+                results = _complement(node, operands[1], site.size)
+            else:
+                results = (_move if node.name in REARRANGED else _arithmetic)(node, operands)
+            if not results:
+                return node
+            known.update(zip(node.outputs, results, strict=True))
+        return None
+
+    for function, operand, result in calls(_MATRIX_EXPONENTS, var, site) if matrices else ():
+        if not failure(operand) and abs((power := known[operand]).exponent) == 1:
+            known[result] = power._replace(exponent=power.exponent * _MATRIX_EXPONENTS[function])
+    return failure(var) or known[var]
 
 
 def _move(node: Node, operands: list[Power | None]) -> list[Power]:
@@ -45,33 +65,50 @@ def _move(node: Node, operands: list[Power | None]) -> list[Power]:
         return []
     if (fill := node.params.get("fill_value")) is not None and not np.isnan(fill):
         return []
-
-    def moved(arrays: list[Var | None]) -> list[Var]:
-        inputs = [
-            (x or graph.constant(np.full(var.shape, -1))) if k in moving else var
-            for k, (x, var) in enumerate(zip(arrays, node.inputs, strict=True))
-        ]
-        return graph.extend(node.apply, *inputs)
-
-    sources = moved([power and power.source for power in operands])
-    layouts = _moved_layouts(node, operands, moving)
-    scaled = any(power.scaled for power in found)
-    return [Power(found[0].exponent, s, scaled, x) for s, x in zip(sources, layouts, strict=True)]
+    inputs = [
+        (power.source if power else graph.constant(np.full(var.shape, -1))) if k in moving else var
+        for k, (power, var) in enumerate(zip(operands, node.inputs, strict=True))
+    ]
+    flags = any(p.scaled for p in found), any(p.complemented for p in found)
+    return [Power(found[0].exponent, s, *flags) for s in graph.extend(node.apply, *inputs)]
 
 
-def _moved_layouts(node: Node, operands: list[Power | None], moving: range) -> list[Array]:
-    power, lost = operands[0], [None] * len(node.outputs)
-    if moving != range(1) or not power or power.layout is None:
-        return lost
-    layout, places = power.layout.astype(float), node.inputs[1:]
-    if any(var.reads for var in places):
-        # Wherever a latent index lands, it must find the same layout.
-        sizes = node.params["slice_sizes"]
-        free = [axis for axis, size in enumerate(sizes) if size < layout.shape[axis]]
-        if any(np.ptp(layout, axis).any() for axis in free):
-            return lost
-    fixed = [graph.constant(np.zeros(var.shape), var.dtype) if var.reads else var for var in places]
-    return [var.value for var in graph.extend(node.apply, graph.constant(layout), *fixed)]
+def _keeps_matrices(node: Node, operands: list[Power | None], site: Var) -> bool:
+    """Whether each matrix of the results is one whole matrix of an operand, times a number."""
+    event, size = site.shape[-2:], math.prod(site.shape[-2:])
+    if node.name in ("mul", "div"):
+        others = [var for var, power in zip(node.inputs, operands, strict=True) if not power]
+        even = len(others) == 1 and math.prod(others[0].shape[-2:]) == 1
+        return even and (node.name == "mul" or not operands[1])
+    if node.name not in REARRANGED:
+        return False
+    moving, args, start = range(len(operands))[REARRANGED[node.name]], [], 0
+    for k, var in enumerate(node.inputs):
+        if k in moving:
+            args.append(start + np.arange(var.size, dtype=var.dtype).reshape(var.shape))
+            start += math.ceil(var.size / size) * size
+        elif not var.reads:
+            args.append(var.value)
+        elif node.params.get("slice_sizes", ())[-2:] == event:  # Any place will then do.
+            args.append(np.zeros(var.shape, var.dtype))
+        else:
+            return False
+    natural = np.arange(size).reshape(event)
+    return all(
+        x.shape[-2:] == event and np.all(x - x[..., :1, :1] // size * size == natural)
+        for x in map(np.asarray, node.compute(*args))
+    )
+
+
+def _complement(node: Node, power: Power | None, size: int) -> list[Power]:
+    one, result = node.inputs[0], node.outputs[0]
+    if not power or power.exponent != 1 or power.scaled or one.reads or np.any(one.value != 1):
+        return []
+    source = graph.extend(
+        lambda s: jnp.broadcast_to(jnp.where(s < 0, s, (s + size) % (2 * size)), result.shape),
+        power.source,
+    )
+    return [Power(1, source, complemented=True)]
 
 
 def _arithmetic(node: Node, operands: list[Power | None]) -> list[Power]:
@@ -79,13 +116,11 @@ def _arithmetic(node: Node, operands: list[Power | None]) -> list[Power]:
     if node.name in ("mul", "div"):
         signs = (1, 1 if node.name == "mul" else -1)
         found = [(sign, power) for sign, power in zip(signs, operands, strict=True) if power]
-        sources = [graph.extend(lambda s: jnp.broadcast_to(s, shape), p.source) for _, p in found]
         if len(found) == 2 and not _same(*(p.source for _, p in found)):
             return []
-        layout, exponent = found[0][1].layout, sum(sign * power.exponent for sign, power in found)
-        even = all(var.size == 1 for var, p in zip(node.inputs, operands, strict=True) if not p)
-        kept = np.broadcast_to(layout, shape) if even and layout is not None else None
-        return [Power(exponent, sources[0], True, kept)]
+        source = graph.extend(lambda s: jnp.broadcast_to(s, shape), found[0][1].source)
+        exponent = sum(sign * power.exponent for sign, power in found)
+        return [Power(exponent, source, True, found[0][1].complemented)]
     if not first or (raised := _exponent(node)) is None or first.source.shape != shape:
         return []
     return [first._replace(exponent=first.exponent * raised)]

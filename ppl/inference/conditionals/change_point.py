@@ -30,12 +30,10 @@ class ChangePointConditional(EnumeratedConditional):
     def __init__(self, target: Target, site: Site, pieces: Pieces, flips: Ints) -> None:
         own = tuple(term for term in target.terms if term.name == site.name)
         super().__init__(Target(target.sites, own), [site.name])
-        sides = (pieces.at(np.full(len(flips), flipped)) for flipped in (False, True))
-        self._sides, self._order = (
-            [s.totals(np.arange(len(flips))) for s in sides],
-            np.argsort(flips),
-        )
-        self._counts_flipped = np.searchsorted(flips[self._order], np.arange(self.states), "right")
+        sides = (pieces.at(np.full(flips.shape, flipped)) for flipped in (False, True))
+        self._sides = [side.totals(np.arange(flips.size)) for side in sides]
+        self._order = np.argsort(flips, axis=None)
+        self._counts_flipped = np.searchsorted(np.sort(flips, None), range(self.states), "right")
         self.cost += 2 * pieces.cost + 20.0 * self.states
         self.description = "a change point, enumerated by running sums"
 
@@ -74,7 +72,7 @@ def change_point(target: Target, site: Site) -> ChangePointConditional | None:
     pieces = Pieces(rewritten, flipped)
     if any(site.name in var.reads for var in rewritten) or pieces.colours().any():
         return None
-    return ChangePointConditional(target, site, pieces, found[0][1].ravel())
+    return ChangePointConditional(target, site, pieces, found[0][1])
 
 
 def _comparisons(nodes: list[Node], site: Var) -> list[Var]:

@@ -29,17 +29,16 @@ class ConjugateConditional:
         site = self._site = target.sites[name]
         self._kind, self._target = kind, target.touching([name])
         prior = next(term.law for term in target.terms if term.name == name)
-        self._event_ndim = site.support.event_ndim
+        self._matrices = site.support.event_ndim == 2
         parts = [graph.extend(lambda law: tuple(map(jnp.asarray, kind.prior(law))), prior)]
         parts += [self._from_child(term) for term in self._target.terms if term.name != name]
         totals = graph.extend(
             lambda *all_: [sum(each, jnp.zeros(site.shape)) for each in zip(*all_, strict=True)],
             *parts,
         )
+        unit = np.ones(site.shape) * (np.eye(site.shape[-1]) if self._matrices else 1)
         with np.errstate(all="ignore"):
-            self._statistics = graph.substitute(
-                totals, {site.value: graph.constant(np.ones(site.shape))}
-            )
+            self._statistics = graph.substitute(totals, {site.value: graph.constant(unit)})
         self.cost = (
             graph.count_operations(self._statistics) + self._target.cost + 50.0 * site.value.size
         )
@@ -77,37 +76,36 @@ class ConjugateConditional:
         if not (pair := kind.children.get((law.family, roles[0]))):
             fault = f"{enters} as the `{roles[0]}` of {term.family}, which its prior does not suit."
             raise refusal([name], f"{fault}{term.source}")
-        event = site.shape[len(site.shape) - self._event_ndim :]
-        power = power_of(law.parameters[roles[0]], site.value, math.prod(event))
+        power = power_of(law.parameters[roles[0]], site.value, self._matrices)
         exponent = kind.sign * pair.exponent
         wanted = f"the `{roles[0]}` of `{term.name}` must be {_describe(name, exponent, kind)}"
         if not isinstance(power, Power):
             raise refusal([name], f"{wanted}, but it passes through `{power.label}`.{power.source}")
         right = math.isclose(power.exponent, exponent) and (kind.scalable or not power.scaled)
-        if not (right and _keeps_events(power, pair, event)):
+        if not right or (power.complemented and not kind.two_sided) or _mixes(power, pair):
             raise refusal([name], f"{wanted}.{term.source}")
-        return graph.extend(partial(_added_up, site, pair), law, power.source)
+        return graph.extend(partial(_added_up, site, pair, power.complemented), law, power.source)
 
 
-def _keeps_events(power: Power, pair: Pair, event: tuple[int, ...]) -> bool:
-    """Whether each matrix of the parameter is a whole matrix of the site, or one of its numbers."""
-    if len(event) == 2:
-        layout, natural = power.layout, np.arange(math.prod(event)).reshape(event)
-        return layout is not None and layout.shape[-2:] == event and bool(np.all(layout == natural))
-    if pair.whole:
-        source = power.source
-        return not source.reads and not np.ptp(source.value, (-2, -1)).any()
-    return True
+def _mixes(power: Power, pair: Pair) -> bool:
+    """Whether a matrix that must be a multiple of one of the site's numbers may read several."""
+    source = power.source
+    return bool(pair.whole and (source.reads or np.ptp(source.value, (-2, -1)).any()))
 
 
-def _added_up(site: Site, pair: Pair, law: Law, source: Array) -> tuple[Array, ...]:
+def _added_up(
+    site: Site, pair: Pair, complemented: bool, law: Law, source: Array
+) -> tuple[Array, ...]:
     places, *amounts = jnp.broadcast_arrays(pair.places(law, source), *pair.statistics(law))
-    weight = jnp.asarray(1.0 if law.weight is None else law.weight)
+    weight, size = jnp.asarray(1.0 if law.weight is None else law.weight), site.value.size
     weight = weight.reshape(weight.shape + (1,) * (places.ndim - weight.ndim))
     amounts = [jnp.where((places >= 0) & (weight != 0), weight * x, 0) for x in amounts]
-    if site.value.size == 1:
+    if complemented:
+        amounts = [jnp.where(places < size, x, y) for x, y in (amounts, amounts[::-1])]
+        places = places % size
+    if size == 1:
         return tuple(x.sum() for x in amounts)
-    zeros, places = jnp.zeros(site.value.size), jnp.maximum(places, 0).astype(int)
+    zeros, places = jnp.zeros(size), jnp.maximum(places, 0).astype(int)
     return tuple(zeros.at[places].add(x).reshape(site.shape) for x in amounts)
 
 

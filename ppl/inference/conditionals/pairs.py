@@ -1,7 +1,7 @@
 """The table of conjugate pairs: for each kind of prior, the children that keep its form.
 
 An entry is for one parameter of one family. It gives what each event of the child adds to the
-posterior's statistics, from the child's `Law` with the site's elements set to 1.
+posterior's statistics, from the child's `Law` with the site set to 1, or to the identity.
 """
 
 from collections.abc import Callable
@@ -39,6 +39,8 @@ class Kind(NamedTuple):
     """-1 where the children's exponents are those of the site's inverse."""
     scalable: bool = False
     """Whether a parameter may be a multiple of the site."""
+    two_sided: bool = False
+    """Whether a parameter may be `1 - site`, for which the two statistics swap."""
 
 
 def _squares(law: Law) -> tuple[Array, Array]:
@@ -46,10 +48,12 @@ def _squares(law: Law) -> tuple[Array, Array]:
     return law.freedom / 2, jnp.sum(law.residual**2, event) / 2
 
 
-def _scatter(law: Law, precision: bool) -> tuple[Array, Array]:
-    (multiple,) = (law.parameters[name] for name in law.parameters.keys() - {"loc"})
-    gap = law.value - law.parameters["loc"]
-    return 1.0, gap[..., None] * gap[..., None, :] * (multiple if precision else 1 / multiple)
+def _scatter(law: Law) -> tuple[Array, Array]:
+    return 1.0, law.residual[..., None] * law.residual[..., None, :]
+
+
+def _no_failures(pair: Pair) -> Pair:
+    return pair._replace(statistics=lambda law: (*pair.statistics(law), 0.0))
 
 
 def _transitions(law: Law, source: Array) -> Array:
@@ -88,13 +92,6 @@ _OF_GAMMA: Children = {
         for name, power in _MATRICES.items()
     },
 }
-_OF_BETA: Children = {
-    (dist.Bernoulli, "probs"): Pair(1, lambda law: (law.value, 1 - law.value)),
-    (dist.Binomial, "probs"): Pair(
-        1, lambda law: (law.value, law.parameters["total_count"] - law.value)
-    ),
-    (dist.Geometric, "probs"): Pair(1, lambda law: (1.0, law.value)),
-}
 _OF_DIRICHLET: Children = {
     (dist.Categorical, "probs"): Pair(
         1, lambda _: (1.0,), lambda law, s: pick(s, law.value - law.parameters["low"])
@@ -104,6 +101,17 @@ _OF_DIRICHLET: Children = {
         1, lambda _: (1.0,), lambda law, s: pick(s, law.value[..., 0])
     ),
     (dist.MarkovChain, "transition"): Pair(1, lambda _: (1.0,), _transitions),
+}
+_OF_BETA: Children = {
+    (dist.Bernoulli, "probs"): Pair(1, lambda law: (law.value, 1 - law.value)),
+    (dist.Binomial, "probs"): Pair(
+        1, lambda law: (law.value, law.parameters["total_count"] - law.value)
+    ),
+    (dist.Geometric, "probs"): Pair(1, lambda law: (1.0, law.value)),
+    **{child: _no_failures(pair) for child, pair in _OF_DIRICHLET.items()},
+}
+_OF_WISHART: Children = {
+    (dist.MultivariateNormal, name): Pair(power, _scatter) for name, power in _MATRICES.items()
 }
 
 
@@ -122,18 +130,19 @@ KINDS: dict[type, Kind] = {
         lambda law: (law.parameters["df"] / 2, 0.5), dist.Gamma, _OF_GAMMA, scalable=True
     ),
     dist.InverseGamma: Kind(_get("concentration", "rate"), dist.InverseGamma, _OF_GAMMA, -1, True),
-    dist.Beta: Kind(_get("concentration1", "concentration0"), dist.Beta, _OF_BETA),
+    dist.Beta: Kind(_get("concentration1", "concentration0"), dist.Beta, _OF_BETA, two_sided=True),
     dist.Dirichlet: Kind(_get("concentration"), dist.Dirichlet, _OF_DIRICHLET),
     dist.Wishart: Kind(
         _matrix_prior("rate_matrix"),
         lambda count, total: dist.Wishart(count[..., 0, 0], rate_matrix=total),
-        {(dist.MultivariateNormal, "precision_matrix"): Pair(1, lambda law: _scatter(law, True))},
+        _OF_WISHART,
         scalable=True,
     ),
     dist.InverseWishart: Kind(
         _matrix_prior("scale_matrix"),
         lambda count, total: dist.InverseWishart(count[..., 0, 0], total),
-        {(dist.MultivariateNormal, "covariance_matrix"): Pair(1, lambda law: _scatter(law, False))},
+        _OF_WISHART,
+        sign=-1,
         scalable=True,
     ),
 }
