@@ -1,18 +1,16 @@
 """The interpreter that proves vars affine in a block of sites, and writes them out as forms."""
 
-import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from ppl.analysis.factors import ONE
 from ppl.analysis.forms import Features, Form, Unknowns
 from ppl.analysis.rules import CONDITIONED_RULES, RULES
 from ppl.analysis.scalars import Scalars, Scaled
-from ppl.distributions.supports import ZeroSum
+from ppl.distributions.supports import ZeroSum, ZeroSumGroups
 from ppl.model.graph import Node, Var, ancestors
 from ppl.model.target import Site
 
@@ -89,13 +87,8 @@ class Linearisation:
 
     def _site_form(self, site: Site) -> Form:
         unknowns = self.elements[site.name]
-        if isinstance(site.support, ZeroSum) and self.rebase and site.value.size:
-            # Differences of neighbours span the arrays that sum to zero, and keep the sparsity.
-            sizes = site.shape[-site.support.axes :]
-            steps = [sparse.eye_array(n, n - 1) - sparse.eye_array(n, n - 1, k=-1) for n in sizes]
-            batch = sparse.eye_array(site.value.size // math.prod(sizes))
-            basis = reduce(partial(sparse.kron, format="coo"), steps, batch)
-            log_volume = sum(site.free_size / (n - 1) * np.log(n) / 2 for n in sizes if n > 1)
+        if isinstance(site.support, ZeroSum | ZeroSumGroups) and self.rebase and site.value.size:
+            basis, log_volume = site.support.differences(site.shape)
             new = self.unknowns.new(site.free_size)
             self.unknowns.define(
                 unknowns, unknowns[basis.row], new[basis.col], basis.data, log_volume

@@ -20,6 +20,7 @@ from ppl.model.graph import Point, Var
 
 ONE = 0
 MAX_NUMBERED = 4_000_000
+SHORT = 9
 _UNARY = ("abs", "cos", "exp", "expm1", "log", "log1p", "logistic", "rsqrt", "sin", "sqrt", "tanh")
 _BINARY = ("add", "div", "max", "min", "mul", "pow", "sub")
 OPERATIONS: dict[str, Callable[..., Array]] = {
@@ -99,6 +100,21 @@ class Factors:
             depth = 1 + max(self._runs[k].depth for k in runs)
             self._runs.append(_Run(len(self), len(new[0]), depth, operation, tuple(new[:arity])))
         return result
+
+    def split(self) -> tuple[Ints, Ints]:
+        """Each factor so far as a product: of one that reads only short arrays, and of the rest."""
+        short, rest = np.arange(len(self)), np.full(len(self), ONE)
+        for run in self._runs.copy():
+            own = np.arange(run.start, run.start + run.size)
+            if run.depth and run.source in ("mul", "div"):
+                for part in (short, rest):
+                    part[own] = self.apply(run.source, *(part[x] for x in run.operands))
+                continue
+            if run.depth:
+                own = own[np.any([rest[x] != ONE for x in run.operands], axis=0)]
+            if run.depth or (isinstance(run.source, Var) and run.source.size > SHORT):
+                short[own], rest[own] = ONE, own
+        return short, rest
 
     def program(self, wanted: Ints) -> "FactorProgram":
         """The shortest computation of the wanted factors."""

@@ -102,11 +102,11 @@ class _Sum:
             self._reserve(rows.nnz)
             at = rows.indices
             self.unreduced.append(Entries(entry_rows(rows), unknown[at], factor[at], rows.data))
-            self.typical += _cross(rows @ placed)
+            self.typical += cross(rows @ placed)
         else:
             widths = np.diff(rows.indptr).astype(float)
             self._reserve(min(widths @ widths, len(used) ** 2) / 2)
-            square = _cross(rows)
+            square = cross(rows)
             upper = sparse.triu(square, format="coo")
             self.products.append((used[upper.row], used[upper.col], upper.data))
             self.typical += placed.T @ square @ placed
@@ -124,7 +124,7 @@ def _resists_reduction(rows: Rows, factor: Ints, unknown: Ints) -> bool:
     return own_factors and rows.nnz >= height * max(6, len(distinct(unknown)[0]) / 4)
 
 
-def _cross(rows: Rows) -> Rows:
+def cross(rows: Rows) -> Rows:
     """`rows.T @ rows`, with the well-filled columns done by BLAS."""
     filled = np.bincount(rows.indices, minlength=rows.shape[1]) >= rows.shape[0] / 8
     if not filled.any():

@@ -18,7 +18,7 @@ from ppl.distributions.base import (
     times_log,
 )
 from ppl.distributions.real import Logistic
-from ppl.distributions.special import log_complement, pick, safe_log
+from ppl.distributions.special import log_complement, pick, safe_log, softplus
 from ppl.distributions.supports import Support
 from ppl.distributions.tails import Tails, summed_tails
 
@@ -125,8 +125,8 @@ class OrderedLogistic(Distribution):
         ends = np.full((*self.cutpoints.shape[:-1], 1), np.inf)
         edges = jnp.concatenate([-ends, self.cutpoints, ends], -1)
         log_widths = log_complement(edges[..., :-1] - edges[..., 1:])
-        above = jax.nn.log_sigmoid(self.predictor - pick(edges[..., :-1], x))
-        below = jax.nn.log_sigmoid(pick(edges[..., 1:], x) - self.predictor)
+        above = -softplus(pick(edges[..., :-1], x) - self.predictor)
+        below = -softplus(self.predictor - pick(edges[..., 1:], x))
         return restrict(above + below + pick(log_widths, x), self.valid())
 
     def tails(self, x: Array) -> Tails:

@@ -9,7 +9,7 @@ from jax.scipy.special import gammaln
 from ppl.arrays import Array, Shape
 from ppl.distributions import supports
 from ppl.distributions.base import Distribution, all_of, exactly_one, parameter, restrict, times_log
-from ppl.distributions.special import log_choose, log_complement, safe_log
+from ppl.distributions.special import log_choose, log_complement, safe_log, softplus
 from ppl.distributions.supports import Support
 from ppl.distributions.tails import Tails, beta_tails, gamma_tails
 from ppl.distributions.variates import open_uniform, poisson
@@ -49,7 +49,7 @@ class Binomial(_Trials):
         if self.probs is None:
             sure = jnp.abs(self.logits) == jnp.inf
             logits = jnp.where(sure, 0.0, self.logits)
-            log_mass = jnp.where(sure, 0.0, ways + x * logits - n * jax.nn.softplus(logits))
+            log_mass = jnp.where(sure, 0.0, ways + x * logits - n * softplus(logits))
             return restrict(log_mass, all_of([whole, ~sure | (x == n * (self.logits > 0))]))
         log_mass = ways + times_log(x, self.probs) + times_log(n - x, 1 - self.probs)
         return restrict(log_mass, all_of([whole, supports.unit_interval.contains(self.probs)]))
@@ -77,7 +77,7 @@ class Bernoulli(Binomial):
 
     def density(self, x: Array) -> Array:
         if self.probs is None:  # Cheaper than the general form, and exact at infinite log odds too.
-            return -jax.nn.softplus((1 - 2 * x) * self.logits)
+            return -softplus((1 - 2 * x) * self.logits)
         log_mass = jnp.where(x == 1, safe_log(self.probs), safe_log(1 - self.probs))
         return restrict(log_mass, self.valid())
 

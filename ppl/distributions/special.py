@@ -24,6 +24,15 @@ def safe_log(p: Array) -> Array:
     return jnp.where(p == 0, -jnp.inf, jnp.log(jnp.where(p == 0, 1.0, p)))
 
 
+@jax.custom_jvp
+def softplus(x: Array) -> Array:
+    """`log(1 + exp(x))`. Unlike JAX's, it fuses into a sum, and its slope does not need its value."""
+    return jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-jnp.abs(x)))
+
+
+softplus.defjvps(lambda tangent, _, x: tangent * jax.lax.logistic(x))
+
+
 def capped_exp(x: Array) -> Array:
     """`exp(x)`, held short of overflow: an infinity spoils a gradient even where it is unused."""
     return jnp.exp(jnp.minimum(x, 0.9 * float(np.log(jnp.finfo(x.dtype).max))))

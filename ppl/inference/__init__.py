@@ -12,6 +12,7 @@ from ppl.inference.kernels.random_walk import RandomWalk
 from ppl.inference.kernels.repeat import Repeat
 from ppl.inference.kernels.slice import Slice
 from ppl.inference.kernels.tempered import Tempered
+from ppl.inference.kernels.whitened import Whitened
 
 __all__ = [
     "NUTS",
@@ -26,4 +27,5 @@ __all__ = [
     "Repeat",
     "Slice",
     "Tempered",
+    "Whitened",
 ]

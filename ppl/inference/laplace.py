@@ -23,12 +23,12 @@ class Approximation(NamedTuple):
     relabelled: bool = False  # Whether peaks were left out, as copies of others.
 
 
-class _Peak(NamedTuple):
+class Peak(NamedTuple):
     place: Floats
     root: Floats
     log_mass: float
 
-    def near(self, other: "_Peak") -> bool:
+    def near(self, other: "Peak") -> bool:
         gap = self.place - other.place
         return any(np.linalg.norm(np.linalg.solve(p.root, gap)) < SEPARATE for p in (self, other))
 
@@ -50,11 +50,11 @@ def laplace(
     def scattered(count: int) -> Floats:
         return np.resize(starts, (count, size)) + rng.normal(0, 1.5, (count, size))
 
-    peaks: list[_Peak] = []
-    copied: list[_Peak] = []
+    peaks: list[Peak] = []
+    copied: list[Peak] = []
     with np.errstate(all="ignore"):
         for origins in ([*starts[:4], *scattered(8 // size)], scattered(64 // size)):
-            for peak in filter(None, (_climb(energy, origin) for origin in origins[:climbs])):
+            for peak in filter(None, (climb(energy, origin) for origin in origins[:climbs])):
                 if not any(peak.near(other) for other in peaks):
                     alike = [other for other in peaks if abs(other.log_mass - peak.log_mass) < 1]
                     original = [other for other in alike if same(peak.place, other.place)]
@@ -77,9 +77,9 @@ def laplace(
     )
 
 
-def _climb(energy: Density, x: Floats) -> _Peak | None:
+def climb(energy: Density, x: Floats, guess: Floats | None = None) -> Peak | None:
     """Newton's method, in coordinates that each step whitens anew so that differences stay apt."""
-    root: Floats = 0.1 * np.eye(len(x))
+    root: Floats = 0.1 * np.eye(len(x)) if guess is None else guess
     value = energy(x)
     for _ in range(MAX_ITERATIONS if np.isfinite(value) else 0):
         slope, curvature = _differences(energy, x, value, PROBE * root)
@@ -94,7 +94,7 @@ def _climb(energy: Density, x: Floats) -> _Peak | None:
         x, value = _line_search(energy, x, value, step)
         if before - value < 1e-4 and np.all((values > 0.25) & (values < 4)):
             root = _widen(energy, x, value, _widen(energy, x, value, root))
-            return _Peak(x, root, np.linalg.slogdet(root)[1] - value)
+            return Peak(x, root, np.linalg.slogdet(root)[1] - value)
     return None
 
 

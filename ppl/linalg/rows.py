@@ -12,9 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from ppl.arrays import Array, Floats, Ints, entry_rows
+from ppl.arrays import Array, Floats, Ints, ranges
 
 FUSED_WIDTH = 6  # Up to this width, a fused multiply-and-sum beats a matrix product.
+RUN = 8
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
@@ -77,17 +78,23 @@ def column(constants: Floats, like: Array) -> Array:
     return jnp.expand_dims(jnp.asarray(constants), range(1, like.ndim))
 
 
+def precision(like: Array) -> str | None:
+    """For a product. A GPU would round float32 further, and asking slows float64 on a CPU."""
+    return "highest" if like.dtype == np.float32 else None
+
+
 def cross_product(left: Array, right: Array) -> Array:
     """`left.T @ right`."""
     if left.shape[1] <= FUSED_WIDTH:
         return jnp.sum(left[:, :, None] * right[:, None], axis=0)
-    return jnp.einsum("ni...,nj...->ij...", left, right, precision="highest")
+    return jnp.einsum("ni...,nj...->ij...", left, right, precision=precision(left))
 
 
 def multiply(matrix: sparse.csr_array, vector: Array) -> Array:
     """`matrix @ vector`, for a constant sparse matrix."""
     height, width = matrix.shape
-    used = np.flatnonzero(np.bincount(matrix.indices, minlength=width))
+    counts, heights = np.diff(matrix.indptr), np.bincount(matrix.indices, minlength=width)
+    used = np.flatnonzero(heights)
     if len(used) <= 4:
         columns = matrix[:, used].toarray().T
         start = jnp.zeros((height, *vector.shape[1:]))
@@ -95,16 +102,28 @@ def multiply(matrix: sparse.csr_array, vector: Array) -> Array:
             (column(c, vector) * vector[j] for c, j in zip(columns, used, strict=True)), start
         )
     if 8 * matrix.nnz >= height * len(used):
-        return jnp.tensordot(matrix[:, used].toarray(), take(vector, used), 1, precision="highest")
+        dense, axis = matrix[:, used].toarray(), int(height <= len(used))
+        # With its long axis last, a thin matrix is read twice as fast.
+        dense = dense if axis else dense.T.copy()
+        return jnp.tensordot(dense, take(vector, used), (axis, 0), precision=precision(vector))
     # The first few entries of each row are gathered, which fuses; the rest are scattered.
-    counts = np.diff(matrix.indptr)
-    gathered = min(int(np.quantile(counts, 0.9)), 4)
+    gathered = min(int(np.quantile(counts, 0.9)), 4) if counts.mean() < RUN else 0
     result = jnp.zeros((height, *vector.shape[1:]))
-    for k in range(gathered):
-        entries = np.minimum(matrix.indptr[:-1] + k, matrix.nnz - 1)
-        weights = np.where(k < counts, matrix.data[entries], 0)
-        result += column(weights, vector) * take(vector, matrix.indices[entries])
-    rows = entry_rows(matrix)
-    rest = np.arange(matrix.nnz) - matrix.indptr[rows] >= gathered
-    updates = column(matrix.data[rest], vector) * take(vector, matrix.indices[rest])
-    return add_at(result, rows[rest], updates)
+    result += _gather(matrix, matrix.indptr[:-1], counts, gathered, vector)
+    left = np.maximum(counts - gathered, 0)
+    # A scatter waits for each addition to a row, so long rows are first summed in runs.
+    run = RUN if left.sum() > max(2000, RUN * np.count_nonzero(left)) else 1
+    runs = -(-left // run)
+    rows, offsets = np.repeat(np.arange(height), runs), gathered + run * ranges(0 * runs, runs)
+    sums = _gather(matrix, matrix.indptr[rows] + offsets, counts[rows] - offsets, run, vector)
+    return add_at(result, rows, sums)
+
+
+def _gather(matrix: sparse.csr_array, starts: Ints, room: Ints, run: int, vector: Array) -> Array:
+    """For each start, the sum over the next `run` entries, as far as there is `room`."""
+    total: Array = 0.0
+    for k in range(run):
+        entries = np.minimum(starts + k, matrix.nnz - 1)
+        weights, part = np.where(k < room, matrix.data[entries], 0), matrix.indices[entries]
+        total += take(vector, part) * (1 if np.all(weights == 1) else column(weights, vector))
+    return total

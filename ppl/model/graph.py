@@ -154,12 +154,20 @@ def _read(
         elif equation.primitive is _latent_p:
             site = params["name"]
             results = [Var(avals[0].shape, avals[0].dtype, frozenset([site]), site=site)]
+        elif name == "select_n" and _is_idle_guard(*operands):
+            results = operands[-1:]
         else:
             node = Node(equation.primitive, params, equation.ctx, operands, where)
             results = node.outputs = _outputs(node, avals)
             nodes.append(node)
         known.update(zip(equation.outvars, results, strict=True))
     return [read(atom) for atom in jaxpr.outvars]
+
+
+def _is_idle_guard(test: Var, otherwise: Var, *cases: Var) -> bool:
+    """Whether it is `where(True, x, -inf)`, which would only keep a sum from fusing."""
+    known = len(cases) == 1 and not (test.reads or otherwise.reads)
+    return known and bool(np.all(test.value) and np.all(otherwise.value == -np.inf))
 
 
 def _outputs(node: Node, avals: list[Any]) -> list[Var]:
@@ -231,13 +239,14 @@ def count_operations(outputs: Iterable[Var]) -> int:
 class Point:
     """The graph at given values of the sites. Each var is computed once, and only on demand."""
 
-    def __init__(self, values: Values) -> None:
+    def __init__(self, values: Values, known: Mapping[Var, Array] | None = None) -> None:
+        """The `known` vars have the given values, whatever the sites' are."""
         self.values = values
-        self._known: dict[Var, Array] = {}
+        self._known = dict(known or {})
 
     def __getitem__(self, var: Var) -> Array:
         for node in ancestors([var], stop=self._known.__contains__):
-            results = node.apply(*map(self._operand, node.inputs))
+            results = self._results(node)
             self._known.update(zip(node.outputs, results, strict=True))
         return self._operand(var)
 
@@ -245,11 +254,14 @@ class Point:
         """A pytree of vars, with each replaced by its value."""
         return jax.tree.map(self.__getitem__, tree)
 
+    def _results(self, node: Node) -> list[Array]:
+        return node.apply(*map(self._operand, node.inputs))
+
     def _operand(self, var: Var) -> Array:
+        if var in self._known:
+            return self._known[var]
         if var.site is not None:
             return jnp.asarray(self.values[var.site], var.dtype)
-        if var.node:
-            return self._known[var]
         if var.size > 1 and isinstance(var.value, np.ndarray) and 0 in var.value.strides:
             # A folded broadcast goes back to being one, so that it takes no memory.
             once = tuple(slice(None if stride else 1) for stride in var.value.strides)

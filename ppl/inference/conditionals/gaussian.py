@@ -102,6 +102,10 @@ def gaussian_block(target: Target, names: Collection[str]) -> list[str]:
     return [site.name for site in affine_subset(_residuals(terms), sites)]
 
 
+def is_unbounded(site: Site) -> bool:
+    return isinstance(site.support, supports.Real | supports.ZeroSum | supports.ZeroSumGroups)
+
+
 def _expand(sites: Sequence[Site], terms: Sequence[Term]) -> tuple[list[Site], list[Term]]:
     sites, expanded = list(sites), []
     for term in terms:
@@ -125,9 +129,7 @@ def _fault(site: Site, terms: Sequence[Term]) -> str | None:
         if term.name != site.name and site.name in term.gaussian[1].reads:
             return f"`{site.name}` enters the scale of `{term.name}`.{term.source}"
     own = [term.gaussian[1] for term in terms if term.name == site.name and term.gaussian]
-    if not isinstance(site.support, supports.Real | supports.ZeroSum) or any(
-        site.name in c.reads for c in own
-    ):
+    if not is_unbounded(site) or any(site.name in c.reads for c in own):
         return f"`{site.name}` does not have a normal or flat prior.{site.source}"
     return None
 

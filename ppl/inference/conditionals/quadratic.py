@@ -14,12 +14,15 @@ from ppl.analysis.deviations import as_deviations
 from ppl.analysis.factors import TooLargeError
 from ppl.analysis.forms import Form, Rows
 from ppl.analysis.gram import Entries, Gram, gram
+from ppl.analysis.presums import presum
 from ppl.analysis.weights import Weights
 from ppl.arrays import Array, Values, distinct
 from ppl.errors import ModelError, quoted
+from ppl.inference.conditionals.pseudo import PseudoRows, finite_rows
 from ppl.linalg import cholesky
 from ppl.linalg.elimination import BLAS_SPEEDUP, Elimination
-from ppl.linalg.rows import multiply, take
+from ppl.linalg.rows import multiply, precision, take
+from ppl.model.graph import Var
 from ppl.model.target import Site, Term
 
 MAX_DENSE = 6000  # Unknowns factorised densely: 300 MB a copy.
@@ -29,16 +32,28 @@ MAX_PASSES = 3  # Over the rows, each of which wins back up to 14 digits.
 class Quadratic:
     """`sum(terms) = constant - [w, 1]' M [w, 1] / 2`, where each site is its `basis @ [w, 1]`."""
 
-    def __init__(self, terms: Sequence[Term], sites: Sequence[Site]) -> None:
+    def __init__(
+        self, terms: Sequence[Term], sites: Sequence[Site], predictors: Sequence[Var] = ()
+    ) -> None:
+        """Terms that are not Gaussian give way to pseudo-observations of the `predictors`."""
         parts = [term.gaussian for term in terms if term.gaussian]
-        linear = Linearisation([var for part in parts for var in part], sites)
-        forms = [(_residual(term, linear), term.observed) for term in terms]
-        basis = linear.unknowns.basis()
+        linear = Linearisation([*(var for part in parts for var in part), *predictors], sites)
+        exact = [(_residual(term, linear), term.observed) for term in terms if term.gaussian]
+        guessed = [finite_rows(linear.form(var), linear.features) for var in predictors]
+        forms, basis = exact + [(form, True) for form in guessed], linear.unknowns.basis()
         squares = gram(forms, linear.features, basis)
         # A proper prior's term bears its site's name. A flat one reads nothing, so is not here.
         if flat := [site for site in sites if site.name not in {term.name for term in terms}]:
             _check_proper(flat, squares, [form for form, _ in forms], linear, basis)
         squares, plan, change = _condition(squares, forms, linear, basis)
+        if guessed:
+            squares = gram(exact, linear.features, basis @ change.matrix)
+            self.pseudo = PseudoRows(guessed, linear.features, basis @ change.matrix)
+            plan = _plan(squares.pattern() + self.pseudo.pattern)
+            self.pseudo.lay_out(plan)
+        elif not plan.levels and (diagonal := conditioning.diagonalise(squares)):
+            squares, change = replace(squares, upper=diagonal[0]), change.then(diagonal[1])
+            plan = _plan(squares.pattern())
 
         self.plan, self.size = plan, squares.size - 1
         self.coupled = bool(sparse.triu(squares.pattern()[:-1, :-1], 1).nnz)
@@ -46,20 +61,25 @@ class Quadratic:
         basis = (basis @ change.matrix)[:, plan.order]
         self.basis = {name: basis[elements] for name, elements in linear.elements.items()}
 
+        squares, self.cost = presum(squares, linear.features.factors)
         constants = [linear.form(constant).whole() for _, constant in parts]
         weights = Weights(linear.features, constants, [squares.upper, *squares.unreduced])
         self.weights, self._constant = weights.program, weights.total
         slots = plan.slots(squares.upper.row, squares.upper.column)
         self._assembly = weights.matrix(squares.upper, slots, plan.slot_count)
         self._unreduced = [_DenseRows(rows, weights, plan) for rows in squares.unreduced]
-        self.cost = plan.cost + self._assembly.nnz + self.weights.size + basis.nnz / 4
+        self.cost += plan.cost + self._assembly.nnz + self.weights.size + basis.nnz / 4
         self.cost += sum(rows.cost for rows in self._unreduced)
+
+    def slots(self, weights: Array) -> Array:
+        """The Gaussian terms' part of `M`, as the plan lays it out."""
+        slots = multiply(self._assembly, weights)
+        return sum((rows.slots(weights) for rows in self._unreduced), slots)
 
     def factorise(self, inputs: Array) -> tuple[cholesky.Factor, Array, Array]:
         """At `self.weights.inputs(point)`: the factor of `M`, the terms' peak, and their error."""
         weights = self.weights(inputs)
-        slots = multiply(self._assembly, weights)
-        slots = sum((rows.slots(weights) for rows in self._unreduced), slots)
+        slots = self.slots(weights)
         factor = cholesky.factorise(self.plan, slots)
         # First-order bounds on cancellation, in the corner of M and in each pivot.
         corner = jnp.abs(slots[-1]) + multiply(abs(self._assembly[[-1]]), jnp.abs(weights))[0]
@@ -107,7 +127,7 @@ class _DenseRows:
             rows = multiply(self._fill, weights).reshape(self._shape)
         else:
             rows = self._constants * take(weights, self._factors)[:, None]
-        return jnp.matmul(rows.T, rows, precision="highest").ravel()
+        return jnp.matmul(rows.T, rows, precision=precision(rows)).ravel()
 
 
 def _residual(term: Term, linear: Linearisation) -> Form:
@@ -119,8 +139,8 @@ def _residual(term: Term, linear: Linearisation) -> Form:
 def _condition(
     squares: Gram, forms: Sequence[tuple[Form, bool]], linear: Linearisation, basis: Rows
 ) -> tuple[Gram, Elimination, conditioning.Change]:
-    """Change the unknowns where that gains accuracy or speed."""
-    plan, change = _plan(squares), conditioning.Change.shift(np.zeros(squares.size - 1))
+    """Change the unknowns where that gains accuracy."""
+    plan, change = _plan(squares.pattern()), conditioning.Change.shift(np.zeros(squares.size - 1))
     for _ in range(MAX_PASSES):
         dense = plan.order[plan.inner - plan.core : -1]
         whitening, origin = (
@@ -131,15 +151,12 @@ def _condition(
             break
         change = change.then(conditioning.Change.shift(origin)).then(whitening)
         squares = gram(forms, linear.features, basis @ change.matrix)
-        plan = _plan(squares)
-    if not plan.levels and (diagonal := conditioning.diagonalise(squares)):
-        squares, change = replace(squares, upper=diagonal[0]), change.then(diagonal[1])
-        plan = _plan(squares)
+        plan = _plan(squares.pattern())
     return squares, plan, change
 
 
-def _plan(squares: Gram) -> Elimination:
-    plan = Elimination(squares.pattern())
+def _plan(pattern: Rows) -> Elimination:
+    plan = Elimination(pattern)
     if plan.core + plan.border > MAX_DENSE:
         raise TooLargeError
     return plan
@@ -149,7 +166,7 @@ def _check_proper(
     flat: Sequence[Site], squares: Gram, forms: Sequence[Form], linear: Linearisation, basis: Rows
 ) -> None:
     move = conditioning.flat_direction(
-        squares, _plan(squares).order[:-1], forms, linear.features, basis
+        squares, _plan(squares.pattern()).order[:-1], forms, linear.features, basis
     )
     if move is not None:
         sites = [site for site in flat if move[linear.elements[site.name]].any()] or flat

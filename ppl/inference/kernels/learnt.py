@@ -39,7 +39,7 @@ class LearntProposals(Update):
 
     def initial_tuning(self) -> Proposals:
         size = self.coordinates.size
-        return _normal_proposals(np.zeros((1, size)), np.eye(size))
+        return normal_proposals(np.zeros((1, size)), np.eye(size))
 
     def prepare(self, starts: list[Values], compiler: Compiler) -> tuple[list[Values], Proposals]:
         if not self.isolated or self.coordinates.discrete.any():
@@ -72,7 +72,7 @@ class LearntProposals(Update):
         elif relabelled and np.ptp(origins, axis=0).all():  # A common start chooses the labels.
             self.doubt = f"{label_switching(names)} These draws keep to one labelling."
         moved = [to_host(program(mode, blocks[0])[1]) for mode in modes]
-        return [a | b for a, b in zip(starts, moved, strict=True)], _normal_proposals(modes, root)
+        return [a | b for a, b in zip(starts, moved, strict=True)], normal_proposals(modes, root)
 
     def move(
         self, key: Array, values: Values, tuning: Proposals, steps: int, adapting: Array
@@ -114,5 +114,5 @@ class LearntProposals(Update):
         return super().succeeded(info) and efficiency >= MIN_EFFICIENCY
 
 
-def _normal_proposals(centres: Array, root: Array) -> Proposals:
+def normal_proposals(centres: Array, root: Array) -> Proposals:
     return TMixture.fit(centres, root, 0.0), Stride.along(root)

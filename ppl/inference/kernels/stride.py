@@ -10,6 +10,11 @@ from ppl.arrays import Array, Shape
 MAX_DENSE = 200
 
 
+def best_rate(size: int) -> float:
+    """Of acceptance, for a random walk in so many dimensions."""
+    return 0.234 + 0.206 / size
+
+
 class Scale(NamedTuple):
     """A length, or one for each element, that adapts by Robbins-Monro steps."""
 
@@ -29,9 +34,8 @@ class Scale(NamedTuple):
         return Scale(self.log + jnp.where(adapting, change, 0), self.adaptations + adapting)
 
     def towards_best_rate(self, log_ratio: Array, size: int, adapting: Array) -> "Scale":
-        """Towards the best acceptance rate for a random walk in `size` dimensions."""
         rate = jnp.exp(jnp.minimum(jnp.nan_to_num(log_ratio, nan=-jnp.inf), 0))
-        return self.nudge(rate - 0.234 - 0.206 / size, adapting)
+        return self.nudge(rate - best_rate(size), adapting)
 
     def pooled(self) -> "Scale":
         """One for all chains, from theirs. It adapts a little faster again."""
