@@ -46,6 +46,16 @@ class Pieces:
     def cost(self) -> int:
         return count_operations(self._arrays)
 
+    def evaluate(self, point: Point) -> Array:
+        """A number for each row of `reads`."""
+        pairs = zip(self._arrays, self._patterns, strict=True)
+        return jnp.hstack([jnp.sum(point[var]) if p is None else point[var] for var, p in pairs])
+
+    def reads(self) -> sparse.csr_array:
+        """A row for each piece, with its elements. Pieces that read all of them share one."""
+        whole = sparse.csr_array(np.ones((1, self.size), bool))
+        return sparse.vstack([whole if p is None else p for p in self._patterns], format="csr")
+
     def at(self, value: np.ndarray) -> "Pieces":
         """The same pieces, simplified for one known value of the source."""
         fixed = copy.copy(self)
