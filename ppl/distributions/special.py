@@ -26,7 +26,7 @@ def safe_log(p: Array) -> Array:
 
 @jax.custom_jvp
 def softplus(x: Array) -> Array:
-    """`log(1 + exp(x))`. Unlike JAX's, it fuses into a sum, and its slope does not need its value."""
+    """`log(1 + exp(x))`. Unlike JAX's, it fuses into a sum, and its slope needs no logarithm."""
     return jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-jnp.abs(x)))
 
 

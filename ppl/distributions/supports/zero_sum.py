@@ -1,10 +1,13 @@
 """Linear subspaces on which sums vanish, and bijections on to them that keep volume."""
 
+import math
 from dataclasses import dataclass, field
+from functools import partial, reduce
 
 import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import register_dataclass
+from scipy import sparse
 
 from ppl.arrays import Array, Ints, Shape
 from ppl.distributions.special import namespace
@@ -43,6 +46,13 @@ class ZeroSum(Support):
             head, last = jnp.split(x, [x.shape[axis] - 1], axis)
             x = head - last / (1 + x.shape[axis] ** 0.5)
         return x
+
+    def differences(self, shape: Shape) -> tuple[sparse.coo_array, float]:
+        """A sparse basis of the flattened arrays, and the log of the volume that it spans."""
+        sizes, count = shape[-self.axes :], math.prod(self.free_shape(shape))
+        steps = [_differences(np.zeros(size, int)) for size in sizes]
+        basis = _kron(sparse.eye_array(math.prod(shape[: -self.axes])), *steps)
+        return basis, sum(count / (n - 1) * math.log(n) / 2 for n in sizes if n > 1)
 
     def __str__(self) -> str:
         return "summing to zero"
@@ -88,6 +98,11 @@ class ZeroSumGroups(Support):
         labels, sizes, anchors, others = self._layout()
         return x[..., others] - (x[..., anchors] / (1 + sizes**0.5))[..., labels[others]]
 
+    def differences(self, shape: Shape) -> tuple[sparse.coo_array, float]:
+        """As for `ZeroSum`."""
+        (labels, sizes, _, _), batch = self._layout(), math.prod(shape[:-1])
+        return _kron(sparse.eye_array(batch), _differences(labels)), batch * np.log(sizes).sum() / 2
+
     def _layout(self) -> tuple[Ints, Ints, Ints, Ints]:
         """The labels, each group's size and first member, and the remaining elements."""
         labels = np.array(self.labels)
@@ -96,3 +111,14 @@ class ZeroSumGroups(Support):
 
     def __str__(self) -> str:
         return "summing to zero on each connected component"
+
+
+def _differences(labels: Ints) -> sparse.csc_array:
+    """A column for each member of a group and the next."""
+    order = np.argsort(labels, kind="stable")
+    unit, pairs = sparse.eye_array(len(labels), format="csc"), np.diff(labels[order]) == 0
+    return unit[:, order[:-1][pairs]] - unit[:, order[1:][pairs]]
+
+
+def _kron(*matrices: sparse.sparray) -> sparse.coo_array:
+    return reduce(partial(sparse.kron, format="coo"), matrices)
