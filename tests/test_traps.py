@@ -105,3 +105,26 @@ def probit():
 
 def test_only_a_site_that_is_just_compared_is_thresholded(x64):
     assert thresholded(ppl.Model(probit).target, ["m", "utility"]) == ["utility"]
+
+
+def test_the_default_plan_finds_a_spike():
+    assert_spike_and_slab(fit(spike_and_slab))
+
+
+@pytest.mark.thorough
+def test_the_default_plan_moves_between_spikes_of_a_normal_block():
+    y = np.linspace(-1, 3, 4)
+
+    def model():
+        z = ppl.sample("z", dist.Categorical([0.2, 0.3, 0.5]), shape=4)
+        ppl.sample("y", dist.Normal(ppl.sample("b", dist.Normal(z, 1e-3)), 1), obs=y)
+
+    weights = [0.2, 0.3, 0.5] * stats.norm.pdf(y[:, None], np.arange(3), np.hypot(1, 1e-3))
+    assert_expectation(fit(model)["z"], weights @ np.arange(3) / weights.sum(1))
+
+
+@pytest.mark.thorough
+def test_the_default_plan_samples_latent_utilities():
+    m = np.linspace(-3, 3, 2001)
+    weights = stats.norm.pdf(m) * stats.norm.cdf(m) ** 30 * stats.norm.sf(m) ** 10
+    assert_expectation(fit(probit)["m"], weights @ m / weights.sum())

@@ -7,9 +7,11 @@ from ppl.inference.kernels.gibbs import Gibbs
 from ppl.inference.kernels.independence import Independence
 from ppl.inference.kernels.metropolis import Metropolis
 from ppl.inference.kernels.mix import Mix
+from ppl.inference.kernels.non_centred import NonCentred
 from ppl.inference.kernels.nuts import NUTS
 from ppl.inference.kernels.random_walk import RandomWalk
 from ppl.inference.kernels.repeat import Repeat
+from ppl.inference.kernels.shift import Shift
 from ppl.inference.kernels.slice import Slice
 from ppl.inference.kernels.tempered import Tempered
 from ppl.inference.kernels.whitened import Whitened
@@ -23,8 +25,10 @@ __all__ = [
     "Kernel",
     "Metropolis",
     "Mix",
+    "NonCentred",
     "RandomWalk",
     "Repeat",
+    "Shift",
     "Slice",
     "Tempered",
     "Whitened",

@@ -11,12 +11,10 @@ from ppl.inference.kernels.gibbs import drawn_whole
 from ppl.inference.reduction import is_reducible
 from ppl.model.target import Target
 
-LARGE = 100
-"""The size from which a site gets a block of its own when a normal block is split."""
+FEW = 20
+"""The most unknowns for a learnt proposal."""
 AFFORDABLE = 1000
 """In evaluations of the joint: what a block may cost at each draw."""
-SPLIT_GAIN = 10
-"""How many times cheaper a split must be, to make up for mixing more slowly."""
 
 
 class Blocks:
@@ -51,9 +49,7 @@ class Blocks:
         for _, block in sorted(ranked, key=lambda entry: -entry[0]):
             if block and not any(term.reads & set(over) for term in target.touching(block).terms):
                 exact = (
-                    self.affordable_normal() or self.split()
-                    if block is self.normal
-                    else try_derive(target, block)
+                    self.affordable_normal() if block is self.normal else try_derive(target, block)
                 )
                 over += block if exact else []
         return [name for name in self.names if name in over]
@@ -64,17 +60,6 @@ class Blocks:
             if self.normal and relative_cost(self.target, self.normal) <= AFFORDABLE
             else []
         )
-
-    def split(self) -> list[list[str]]:
-        """A block for each large normal site, with all the small ones, if that is far cheaper."""
-        large = [name for name in self.normal if self.target.sites[name].free_size > LARGE]
-        parts = [
-            [name for name in self.normal if name == one or name not in large] for one in large
-        ]
-        if len(parts) < 2 or (whole := relative_cost(self.target, self.normal)) <= SPLIT_GAIN:
-            return []
-        cost = sum(relative_cost(self.target, part) for part in parts)
-        return parts if cost < min(whole / SPLIT_GAIN, AFFORDABLE) else []
 
     def all_exact(self) -> bool:
         blocks = [self.affordable_normal(), *self.conjugate, *self.summable]

@@ -118,7 +118,7 @@ class _Peeled(NamedTuple):
 def _peel(graph: sparse.csr_array, names: Ints, border: int) -> tuple[list[_Peeled], Ints, float]:
     """Take off levels while they pay. Returns them, the core, and the counted operations."""
     peeled: list[_Peeled] = []
-    cores, costs = [names], [_dense_cost(len(names) + border)]
+    cores, costs = [names], [dense_cost(len(names) + border)]
     spent = products = 0.0
     while len(names) and len(peeled) < MAX_LEVELS and spent < min(costs):
         chosen = _independent_set(graph)
@@ -133,13 +133,13 @@ def _peel(graph: sparse.csr_array, names: Ints, border: int) -> tuple[list[_Peel
         graph = _without_loops(graph[~chosen][:, ~chosen] + links.T @ links)
         names = names[~chosen]
         cores.append(names)
-        costs.append(spent + _dense_cost(len(names) + border))
+        costs.append(spent + dense_cost(len(names) + border))
     # The last few levels of a series save next to nothing, and cost as much to compile as any.
     cut = int(np.argmax(np.array(costs) <= 1.05 * min(costs)))
     return peeled[:cut], cores[cut], costs[cut]
 
 
-def _dense_cost(size: int) -> float:
+def dense_cost(size: int) -> float:
     return size**3 / 6 / BLAS_SPEEDUP + 3 * size**2
 
 

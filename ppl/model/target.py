@@ -13,7 +13,7 @@ import numpy as np
 
 from ppl.arrays import Array, Shape, Values, is_traced
 from ppl.distributions.supports import Range, Support
-from ppl.errors import ModelError, quoted
+from ppl.errors import ModelError, NotConjugateError, quoted
 from ppl.model import graph
 from ppl.model.gaps import Gaps
 from ppl.model.graph import Point, Var
@@ -126,6 +126,17 @@ class Target:
     @property
     def cost(self) -> float:
         return sum(term.cost for term in self.terms)
+
+    def remember(self, key: Any, work_out: Callable[[], Any]) -> Any:
+        """The result of an analysis, or its `NotConjugateError`, worked out only the first time."""
+        if key not in self.derived:
+            try:
+                self.derived[key] = work_out()
+            except NotConjugateError as error:
+                self.derived[key] = str(error)
+        if isinstance(self.derived[key], str):
+            raise NotConjugateError(self.derived[key])
+        return self.derived[key]
 
     def log_density(self, values: Values) -> Array:
         return add_terms(self.summands(values))

@@ -6,8 +6,9 @@ from ppl.errors import NotConjugateError
 from ppl.inference.conditionals.base import Conditional, refusal
 from ppl.inference.conditionals.change_point import change_point
 from ppl.inference.conditionals.conjugate import ConjugateConditional, prior_kind
+from ppl.inference.conditionals.covariance import normal_conditional
 from ppl.inference.conditionals.enumerated import EnumeratedConditional
-from ppl.inference.conditionals.gaussian import GaussianConditional, gaussian_block
+from ppl.inference.conditionals.gaussian import gaussian_block
 from ppl.inference.conditionals.markov import markov_chain
 from ppl.inference.conditionals.product import ProductConditional
 from ppl.model.target import Target
@@ -18,14 +19,7 @@ __all__ = ["Conditional", "derive", "gaussian_block", "try_derive"]
 def derive(target: Target, names: Collection[str]) -> Conditional:
     """The joint conditional of the named sites, or a `NotConjugateError` that says why not."""
     key = "conditional", frozenset(names)
-    if key not in target.derived:
-        try:
-            target.derived[key] = _derive(target, [site.name for site in target.select(names)])
-        except NotConjugateError as error:
-            target.derived[key] = str(error)
-    if isinstance(target.derived[key], str):
-        raise NotConjugateError(target.derived[key])
-    return target.derived[key]
+    return target.remember(key, lambda: _derive(target, [s.name for s in target.select(names)]))
 
 
 def try_derive(target: Target, names: Collection[str]) -> Conditional | None:
@@ -39,7 +33,7 @@ def _derive(target: Target, names: list[str]) -> Conditional:
     discrete = [name for name in names if target.sites[name].support.discrete]
     kinds = {name: kind for name in names if (kind := prior_kind(target, name))}
     if not discrete and not kinds:
-        return GaussianConditional(target, names)
+        return normal_conditional(target, names)
     if len(groups := target.groups(names)) > 1:
         # Separate normal groups are factorised together.
         special = [group for group in groups if not {*discrete, *kinds}.isdisjoint(group)]

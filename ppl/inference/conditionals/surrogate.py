@@ -138,9 +138,7 @@ class Surrogate:
 
 def surrogate(target: Target, names: Collection[str]) -> Surrogate:
     key = "surrogate", frozenset(names)
-    if key not in target.derived:
-        target.derived[key] = Surrogate(target, names)
-    return target.derived[key]
+    return target.remember(key, lambda: Surrogate(target, names))
 
 
 def is_gaussian_in(term: Term, block: Collection[str]) -> bool:

@@ -63,6 +63,12 @@ class Kernel:
         other.reason = reason
         return other
 
+    def unless_dearer_than(self, price: float) -> Self:
+        """The same kernel, with a `fair_price`."""
+        other = copy.copy(self)
+        other.fair_price = price
+        return other
+
     def lines(self) -> list[Line]:
         method = type(self).__name__ + " by element" * self.options().get("elementwise", False)
         return [Line(list_sites(self.sites), method, self.reason)]

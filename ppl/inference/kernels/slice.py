@@ -39,7 +39,7 @@ class Slice(Kernel):
         return {"elementwise": self.elementwise}
 
 
-class _Slices(Stepwise):
+class Slices(Stepwise):
     warmup, uneven = 500, True
 
     def __init__(self, label: str, turns: Turns) -> None:
@@ -68,7 +68,7 @@ class _Slices(Stepwise):
         return turns.coordinates.moved(start, end, values), scale, info
 
 
-class _JointSlice(_Slices):
+class _JointSlice(Slices):
     def __init__(self, label: str, turns: Turns) -> None:
         super().__init__(label, turns)
         self.size = turns.coordinates.size
@@ -93,7 +93,7 @@ class _JointSlice(_Slices):
         return tunings.refit(info.record, info.accepted.sum() / (2 * self.size))
 
 
-class _ElementSlices(_Slices):
+class _ElementSlices(Slices):
     def initial_tuning(self) -> Scale:
         return Scale.unit(self.turns.shape)
 
