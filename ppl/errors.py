@@ -1,6 +1,7 @@
 """The errors and warnings that users see."""
 
-from collections.abc import Iterable
+import difflib
+from collections.abc import Collection, Iterable
 from numbers import Integral
 
 
@@ -31,3 +32,22 @@ def check_count(name: str, value: object, least: int = 1) -> int:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """A question to end a message with, if `name` looks like a misspelling."""
+    by_lower = {option.lower(): option for option in known}
+    close = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.7)
+    return f" Did you mean `{by_lower[close[0]]}`?" if close else ""
+
+
+def check_names(names: Iterable[object], known: Collection[str], lack: str) -> None:
+    """Refuse a name that is not `known`. `lack` opens the message: "The model has no site"."""
+    for name in names:
+        if not isinstance(name, str) or name not in known:
+            options = quoted(known, most=20) or "none"
+            raise ModelError(f"{lack} `{name}`; it has {options}.{suggestion(name, known)}")
+
+
+def as_names(sites: str | Iterable[str]) -> list[str]:
+    return [sites] if isinstance(sites, str) else list(sites)

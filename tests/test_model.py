@@ -169,9 +169,11 @@ def test_numpy_folding_agrees_with_jax(x64):
     def program():
         a, i = jnp.asarray(x), jnp.asarray(k)
         tests = [a < i, a <= i, a > i, a >= i, (i == 0) & (i != 2)]
+        tests += [~(a < 0) | (i > 0), (i != 0).all(0)]
         floats = [
             jnp.exp(-a) * jnp.sqrt(abs(a)) / a**-3,
             jnp.log(a),
+            jnp.minimum(jnp.maximum(jnp.floor(a), -1), a),
             a % 0.3,
             (a * 1e30).astype(int),
         ]

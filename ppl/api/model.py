@@ -10,18 +10,23 @@ import jax
 import numpy as np
 
 from ppl.analysis.holes import without_unread_nan
+from ppl.api.likelihood import likelihood
 from ppl.arrays import Array, Values, is_traced, to_host
 from ppl.distributions import Distribution
-from ppl.errors import ModelError, check_count, quoted
+from ppl.errors import ModelError, as_names, check_count, check_names, quoted
 from ppl.inference.conditionals import derive
-from ppl.keys import as_key, key_data
+from ppl.keys import key_data
 from ppl.model.bare_density import as_model_function, start_values
-from ppl.model.data import Dataset
+from ppl.model.batches import Batched, batch_size
+from ppl.model.dataset import Dataset
 from ppl.model.graph import Point
 from ppl.model.program import Program
-from ppl.model.simulation import simulate_once
+from ppl.model.simulation import prior_recipe
 from ppl.model.target import Target, conform
 from ppl.model.tracing import Traced, trace_model
+from ppl.results.draws import Sites
+from ppl.results.loo import Likelihood
+from ppl.results.prediction import check_room
 
 
 class Model:
@@ -62,7 +67,9 @@ class Model:
             self._traces[True] = self._trace()
 
     def _trace(self) -> Traced:
-        traced = trace_model(self.dataset, self._start)
+        # A product's precision is fixed when it is traced, and a GPU's default is below float32.
+        with jax.default_matmul_precision("highest"):
+            traced = trace_model(self.dataset, self._start)
         return replace(traced, target=without_unread_nan(traced.target))
 
     @property
@@ -77,10 +84,13 @@ class Model:
     def target(self) -> Target:
         return self.traced.target
 
-    def with_data(self, **data: Any) -> "Model":
-        """The same model with some data replaced. Labels keep their codes."""
+    def with_data(self, *, coords: Mapping[str, Any] | None = None, **data: Any) -> "Model":
+        """The same model with some data, or some dimensions' labels, replaced.
+
+        Labels keep their codes. New ones follow them, unless `coords` has listed the dimension.
+        """
         other = copy.copy(self)
-        other._load(self.dataset.replace(data))
+        other._load(self.dataset.replace(data, coords))
         return other
 
     def log_joint(self, values: Values) -> Array:
@@ -108,15 +118,27 @@ class Model:
     ) -> dict[str, np.ndarray]:
         """Draws of every site from the prior, observed ones too, each of shape `(draws, ...)`."""
         count = check_count("draws", draws)
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), jax.default_matmul_precision("highest"):
             fixed = conform(given or {}, self.traced.drawn)
+            recipe = prior_recipe(self.dataset, fixed)
+            size = 8 * count * sum(var.size for var in recipe.results)
+            check_room(size, "The simulation", "Ask for fewer draws.")
+
+            def once(words: Array) -> list[Array]:
+                values = recipe.evaluate(words, fixed).values
+                return [values[name] for name in recipe.wanted]
+
             keys = key_data(np.random.default_rng(seed), count)
+            drawn = Batched(once, batch_size(recipe.results))(count, keys)
+            return dict(zip(recipe.wanted, drawn, strict=True))
 
-            def once(key: Array) -> Values:
-                return simulate_once(self.dataset, as_key(key), fixed)
-
-            drawn = Program(jax.vmap(once), keys)(keys)
-            return {name: np.array(drawn[name]) for name in self.traced.names}
+    def likelihoods(self, sites: Sites = None) -> list[Likelihood]:
+        """The pointwise log likelihood of these observed sites, or of all, as `Fit.loo` uses it."""
+        with jax.enable_x64(True):
+            observed = list(self.traced.likelihoods)
+            names = list(dict.fromkeys(observed if sites is None else as_names(sites)))
+            check_names(names, observed, "The model has no observed site")
+            return [likelihood(self.traced, name) for name in names]
 
     def _latents(self, values: Values, needed: frozenset[str] | None = None) -> Values:
         traced = self.traced

@@ -132,6 +132,10 @@ class Distribution:
         draws = jnp.reshape(self.sample(key, copies), copies + own)
         return draws.transpose(np.arange(draws.ndim).reshape(2, -1).T.ravel()).reshape(shape)
 
+    def draw_after(self, key: Array, shape: Shape, start: Array) -> Array:
+        """A value of this shape, given that its last axis begins with `start`."""
+        raise NotImplementedError(f"{type(self).__name__} cannot be continued.")
+
     @property
     def drawable(self) -> bool:
         family = type(self)

@@ -62,6 +62,11 @@ class MarkovChain(OpenEnded):
         shares = jax.random.uniform(key, (shape[-1], *shape[:-1]))
         return jnp.moveaxis(jax.lax.scan(step, first, shares)[1], 0, -1)
 
+    def draw_after(self, key: Array, shape: Shape, start: Array) -> Array:
+        onward = MarkovChain(jax.nn.one_hot(start[..., -1], self.states), self.transition)
+        later = onward.draw(key, (*shape[:-1], shape[-1] - start.shape[-1] + 1))
+        return jnp.concatenate([start, later[..., 1:]], -1)
+
     def moments(self) -> tuple[Array, Array]:
         def step(chances: Array, _: None) -> tuple[Array, Array]:
             return jnp.einsum("...i,...ij->...j", chances, self.transition), chances

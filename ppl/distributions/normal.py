@@ -121,6 +121,14 @@ class MultivariateNormal(Gaussian):
     def draw(self, key: Array, shape: Shape) -> Array:
         return self.loc + transform(self.scale_tril, jax.random.normal(key, shape))
 
+    def draw_after(self, key: Array, shape: Shape, start: Array) -> Array:
+        # The factor is triangular, so the first elements fix the first normals and no others.
+        known, loc = start.shape[-1], jnp.broadcast_to(self.loc, shape)
+        root = jnp.broadcast_to(self.scale_tril, (*shape, shape[-1]))[..., :known, :known]
+        first = solve_triangular(root, (start - loc[..., :known])[..., None], lower=True)[..., 0]
+        noise = jax.random.normal(key, shape).at[..., :known].set(first)
+        return (loc + transform(self.scale_tril, noise)).at[..., :known].set(start)
+
     def moments(self) -> tuple[Array, Array]:
         return self.loc, self.covariance_matrix.diagonal(axis1=-2, axis2=-1)
 

@@ -62,6 +62,11 @@ class AR(Structured):
     def draw(self, key: Array, shape: Shape) -> Array:
         return self._filter(self._element_scale * jax.random.normal(key, shape))
 
+    def draw_after(self, key: Array, shape: Shape, start: Array) -> Array:
+        later = jax.random.normal(key, (*shape[:-1], shape[-1] - start.shape[-1]))
+        shocks = jnp.concatenate([self.standardise(start), later], -1)
+        return self._filter(self._element_scale * shocks).at[..., : start.shape[-1]].set(start)
+
     def moments(self) -> tuple[Array, Array]:
         impulse = self._element_scale * jnp.eye(1, self._known_event_shape()[0])[0]
         response = self._filter(jnp.broadcast_to(impulse, self.shape))

@@ -11,7 +11,7 @@ from ppl.arrays import Values
 from ppl.distributions import supports
 from ppl.errors import ModelError
 from ppl.model import graph
-from ppl.model.data import Dataset
+from ppl.model.dataset import Dataset
 from ppl.model.gaps import Gaps
 from ppl.model.graph import Node, Point, Var
 from ppl.model.source import Source

@@ -9,8 +9,9 @@ from jax.extend.core import get_opaque_trace_state
 
 from ppl.arrays import Array, Shape, is_traced
 from ppl.distributions.base import Distribution, as_shape
-from ppl.errors import ModelError, quoted
-from ppl.model.data import Dataset, as_array, as_data
+from ppl.errors import ModelError, quoted, suggestion
+from ppl.model.data import as_array, as_data
+from ppl.model.dataset import Dataset
 from ppl.model.source import Source
 
 Dims = str | tuple[str, ...] | list[str] | None
@@ -65,6 +66,7 @@ class Run:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
         self._seen: dict[str, Source] = {}
+        self._sizes: dict[str, int] = {}
 
     def call(self) -> None:
         self._trace_state = get_opaque_trace_state()
@@ -104,21 +106,17 @@ class Run:
         self._seen[name] = self.source
 
     def whole_shape(self, distribution: Distribution, shape: Any, obs: Array | None) -> Shape:
-        coords, family = self.dataset.coords, type(distribution).__name__
-        try:
-            own = distribution.shape
-        except ValueError:
-            shapes = {key: np.shape(value) for key, value in distribution.parameters.items()}
-            raise self.error(f"has parameters whose shapes do not match: {shapes}") from None
-        if shape is not None:
-            whole = as_shape(shape)
-        elif self.dims and coords.keys() >= set(self.dims):
-            whole = tuple(len(coords[dim]) for dim in self.dims)
+        own, family = self.own_shape(distribution), type(distribution).__name__
+        if (declared := self.declared_shape(shape)) is not None:
+            whole = declared
         elif obs is not None:
             whole = obs.shape
         elif len(own) < len(self.dims):
-            unknown = quoted(dim for dim in self.dims if dim not in coords)
-            raise self.error(f"has dims {unknown}, which neither `coords` nor `index` gives")
+            unknown = [dim for dim in self.dims if dim not in self.dataset.coords]
+            raise ModelError(
+                f"`{self.name}` has dims {quoted(unknown)}, which neither `coords` nor `index` "
+                f"gives.{suggestion(unknown[0], self.dataset.coords)}{self.source}"
+            )
         elif distribution.open_ended:
             raise self.error(f"needs a `shape` to give the length of its {family}")
         else:
@@ -126,6 +124,21 @@ class Run:
         if obs is not None and obs.shape != whole:
             raise self.error(f"has shape {whole}, but its observations have shape {obs.shape}")
         return whole
+
+    def own_shape(self, distribution: Distribution) -> Shape:
+        try:
+            return distribution.shape
+        except ValueError:
+            shapes = {key: np.shape(value) for key, value in distribution.parameters.items()}
+            raise self.error(f"has parameters whose shapes do not match: {shapes}") from None
+
+    def declared_shape(self, shape: Any) -> Shape | None:
+        """The shape that `shape` or `dims` gives, if either does."""
+        if shape is not None:
+            return as_shape(shape)
+        if self.dims and self.dataset.coords.keys() >= set(self.dims):
+            return tuple(len(self.dataset.coords[dim]) for dim in self.dims)
+        return None
 
     def check_fit(self, distribution: Distribution, whole: Shape, observed: bool) -> None:
         """Refuse a distribution that does not suit the site's shape, or whose constants clash."""
@@ -148,6 +161,8 @@ class Run:
         for dim, size in zip(self.dims, shape, strict=False):
             if len(labels := self.dataset.coords.get(dim, range(size))) != size:
                 raise self.error(f"has shape {shape}, but `{dim}` has {len(labels)} labels")
+            if (before := self._sizes.setdefault(dim, size)) != size:
+                raise self.error(f"has shape {shape}, but `{dim}` has had size {before}")
 
 
 _current: ContextVar[Run | None] = ContextVar("run", default=None)

@@ -13,7 +13,7 @@ from ppl.distributions.base import Distribution, Gaussian, is_gaussian, restrict
 from ppl.distributions.supports import Support, real
 from ppl.keys import as_key
 from ppl.model import graph
-from ppl.model.data import Dataset
+from ppl.model.dataset import Dataset
 from ppl.model.gaps import Gaps
 from ppl.model.primitives import Run
 from ppl.model.source import Source
@@ -31,6 +31,11 @@ class Statement:
     observed: bool = False
     atoms: bool = False
     gaps: Gaps | None = None
+    shape: Shape = ()
+    own_shape: Shape = ()
+    """The distribution's, before it is broadcast."""
+    events: Shape = ()
+    """The leading axes of `shape`, along which there is a density for each event."""
 
 
 @jax.tree_util.register_dataclass
@@ -99,6 +104,9 @@ class Recorder(Run):
             observed=obs is not None,
             atoms=distribution.has_atoms,
             gaps=gaps,
+            shape=shape,
+            own_shape=distribution.shape,
+            events=densities.shape,
         )
         return result
 

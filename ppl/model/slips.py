@@ -1,7 +1,7 @@
 """Our own message, at the user's line, for a slip in a function that is being traced."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import jax
@@ -18,7 +18,7 @@ _NEEDS_CONCRETE = (
 
 
 @contextmanager
-def explained(failure: str) -> Iterator[None]:
+def explained(failure: str, advice: Callable[[], str] = str) -> Iterator[None]:
     """Turn what a user's function raises into a `ModelError`, which may open with `failure`."""
     try:
         yield
@@ -31,8 +31,9 @@ def explained(failure: str) -> Iterator[None]:
         ) from error
     except ModelError:
         raise
-    except (IndexError, TypeError, ValueError) as error:
-        raise ModelError(f"{failure}: {error}{_line(error)}") from error
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        what = f"there is no key {error}" if isinstance(error, KeyError) else error
+        raise ModelError(f"{failure}: {what}{_line(error)}{advice()}") from error
 
 
 def _line(error: BaseException) -> str:

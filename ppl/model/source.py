@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from jax.extend import source_info_util
 
-source_info_util.register_exclusion(str(Path(__file__).parents[1]) + os.sep)
+for library in (Path(__file__).parents[1], Path(np.__file__).parent):
+    source_info_util.register_exclusion(str(library) + os.sep)
 
 
 @dataclass(frozen=True)

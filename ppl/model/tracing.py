@@ -10,8 +10,9 @@ from ppl.arrays import Array, Values
 from ppl.distributions import supports
 from ppl.errors import ModelError
 from ppl.model import checks, graph
-from ppl.model.data import Dataset
+from ppl.model.dataset import Dataset
 from ppl.model.masking import mask_unread
+from ppl.model.outline import Outline
 from ppl.model.recorder import Arrays, Recorder, Statement
 from ppl.model.slips import explained
 from ppl.model.target import KEY, Site, Target, Term
@@ -28,6 +29,10 @@ class Traced:
     """The latent and observed sites."""
     names: list[str]
     """Every site that has a value."""
+    statements: dict[str, Statement]
+    likelihoods: dict[str, graph.Var]
+    """For each observed site, the log density of each event that has not been masked."""
+    outline: Outline
 
 
 def trace_model(dataset: Dataset, start: Values) -> Traced:
@@ -48,12 +53,34 @@ def trace_model(dataset: Dataset, start: Values) -> Traced:
         if arrays.log_densities:
             terms.append(_term(statement, arrays))
     names = [s.name for s in statements if s.name in recorded or s.name in drawn]
-    return Traced(Target(latents, tuple(terms)), recorded, drawn, names)
+    observed = [(s, a) for s, a in zip(statements, found, strict=True) if s.observed]
+    outline = Outline(
+        {s.name: s.dims for s in statements if s.dims},
+        dataset.coords,
+        {s.name: x for s, a in observed if (x := _observations(s, a)) is not None},
+    )
+    return Traced(
+        Target(latents, tuple(terms)),
+        recorded,
+        drawn,
+        names,
+        {s.name: s for s in statements},
+        {s.name: a.log_densities for s, a in observed},
+        outline,
+    )
+
+
+def _observations(statement: Statement, arrays: Arrays) -> np.ndarray | None:
+    """None if they are computed from latents."""
+    if statement.gaps:
+        return statement.gaps.data
+    values = arrays.law.value.value
+    return values.astype(int) if values is not None and arrays.whole_support.discrete else values
 
 
 def _record(dataset: Dataset, known: Values) -> tuple[list[Statement], list[Arrays]]:
     recorder = Recorder(dataset, known)
-    with explained("The model fails on its data"), np.errstate(all="ignore"):
+    with explained("The model fails on its data", dataset.advice), np.errstate(all="ignore"):
         found, nodes = graph.trace(recorder)
     pairs = [(s, a) for s, a in zip(recorder.statements, found, strict=True) if a.law]
     computed = {s.name: a.law.value.value for s, a in pairs if s.observed and not a.law.value.reads}

@@ -15,10 +15,10 @@ from ppl.arrays import Array, Values
 from ppl.errors import ConvergenceWarning, ModelError
 from ppl.inference import NUTS, Cycle, Kernel, Repeat, Slice, Tempered
 from ppl.inference.diagnostics import MAX_RHAT, Origin, diagnose
-from ppl.keys import as_key, key_data
+from ppl.keys import key_data
 from ppl.model.graph import Point
 from ppl.model.program import Program
-from ppl.model.simulation import simulate_once
+from ppl.model.simulation import prior_recipe
 from ppl.model.target import Site
 
 BATCH, MAX_BATCHES, MAX_NUMBERS = 2000, 15, 200_000
@@ -35,16 +35,17 @@ def simulated(model: Model, shape: tuple[int, int], rng: np.random.Generator) ->
     data = {name: var.value for name, var in observed.items()}
 
     def draw(words: Array) -> tuple[Values, Array]:
-        values = simulate_once(model.dataset, as_key(words), data)
+        values = recipe.evaluate(words, data).values
         point = Point({name: values[name] for name in target.sites})
         return point.values, sum((t.log_density(point) for t in target.terms if t.observed), 0.0)
 
     count = max(MAX_NUMBERS // sum(var.size for var in model.traced.drawn.values()), length)
     count = min(count, BATCH) if observed else length
     try:
-        program = Program(jax.vmap(draw), key_data(rng, count))
+        recipe = prior_recipe(model.dataset, data)
     except ModelError:
         return None
+    program = Program(jax.vmap(draw), key_data(rng, count))
 
     def resample() -> Values | None:
         batches = []

@@ -1,0 +1,27 @@
+"""Opening a saved fit."""
+
+from dataclasses import replace
+
+from ppl.api.infer import check_model
+from ppl.api.model import Model
+from ppl.results import files
+from ppl.results.fit import Fit, Moments
+from ppl.results.identity import check_identity
+from ppl.storage import PathLike
+
+
+def load(path: PathLike, model: Model | None = None) -> Fit:
+    """The fit that `Fit.save` wrote. Opening a file runs no code from it.
+
+    `extend`, `predict` and `loo` need `model`, which must be the fitted one, with its data. Raises
+    `FileError` for a damaged file, or one from a newer version.
+    """
+    fields = files.read(path)
+    fields["moments"] = {name: Moments(*pair) for name, pair in fields["moments"].items()}
+    fit = Fit(**fields)
+    if model is None:
+        return fit
+    check_model(model)
+    if fit.identity:
+        check_identity(model, fit, fit.identity)
+    return replace(fit, model=model, outline=None)  # type: ignore[arg-type]
