@@ -13,6 +13,7 @@ import ppl
 from ppl import distributions as dist
 from ppl.inference import Gibbs
 from ppl.inference.conditionals import derive
+from ppl.inference.labels import switched_sites
 from ppl.model.graph import Point
 
 Y = np.array([0.3, 1.9, 2.4, -0.2, 1.1, 0.8])
@@ -188,3 +189,14 @@ def test_label_switching_is_named(kernel):
         draws = fit(ppl.Model(model), kernel, chains=8, draws=500)
     means = np.array([y[:20].sum(), y[20:].sum()]) * 4 / (80 + 1 / 9)
     assert_expectation(np.sort(draws["mu"], -1), means)
+
+
+def test_switching_is_recognised_from_the_labels_alone():
+    rng = np.random.default_rng(0)
+    groups = rng.integers(3, size=200)
+
+    def noisy(labels):
+        return np.where(rng.random((100, 200)) < 0.3, rng.integers(3, size=(100, 200)), labels)
+
+    for other, expected in [((groups + 1) % 3, ["z"]), (groups, []), (groups[::-1], [])]:
+        assert switched_sites({"z": np.stack([noisy(groups), noisy(other)])}) == expected

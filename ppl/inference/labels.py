@@ -7,6 +7,10 @@ import numpy as np
 from ppl.arrays import Floats
 from ppl.errors import quoted
 
+FEWEST_LABELS = 20
+AGREEMENT = 0.85
+"""The share of the elements whose usual labels must match, once renumbered."""
+
 
 def is_relabelling(a: Floats, b: Floats, slack: Floats) -> bool:
     """Whether two vectors differ, but hold the same numbers within the `slack` of each of `a`."""
@@ -15,6 +19,28 @@ def is_relabelling(a: Floats, b: Floats, slack: Floats) -> bool:
 
 
 def switched_sites(draws: Mapping[str, np.ndarray]) -> list[str]:
+    """The sites for which two chains are alike but for the order of the components."""
+    labels = [name for name, x in draws.items() if x.dtype.kind == "i" and _is_renumbered(x)]
+    return _reordered(draws) + labels
+
+
+def _is_renumbered(labels: np.ndarray) -> bool:
+    """Whether two chains group the elements alike, but give the groups other numbers."""
+    x = labels.reshape(*labels.shape[:2], -1)[:16, :: max(labels.shape[1] // 50, 1), :10_000]
+    values = np.unique(x)
+    if x.shape[2] < FEWEST_LABELS or not 1 < len(values) <= x.shape[2] / 4:
+        return False
+    first, *others = np.argmax([np.sum(x == value, axis=1) for value in values], axis=0)
+    for other in others:
+        table = np.zeros((len(values),) * 2)
+        np.add.at(table, (first, other), 1 / len(first))
+        matched = min(table.max(0).sum(), table.max(1).sum())
+        if matched > AGREEMENT > max(np.trace(table), table.max()) + 0.1:
+            return True
+    return False
+
+
+def _reordered(draws: Mapping[str, np.ndarray]) -> list[str]:
     """The continuous sites, if two of their chains have the same means in another order."""
     names = [name for name, x in draws.items() if x.dtype.kind == "f"]
     if not names:
