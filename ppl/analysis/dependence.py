@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from ppl.analysis import layout
+from ppl.analysis.reach import reach
 from ppl.arrays import Ints
 from ppl.model.graph import Node, Var, ancestors
 
@@ -129,12 +130,18 @@ def _rearrange(depends: Dependence, node: Node) -> list[Pattern]:
 
 
 def _look_up(depends: Dependence, node: Node) -> list[Pattern]:
-    """A gather at latent places: each result reads its own index, and anywhere in the table."""
+    """A gather at latent places: each result reads its own index, and whatever that can reach."""
     (table, index), (result,) = node.inputs, node.outputs
     window = node.params["dimension_numbers"].offset_dims
     shape = [1 if axis in window else size for axis, size in enumerate(result.shape)]
     places = np.broadcast_to(np.arange(np.prod(shape, dtype=int)).reshape(shape), result.shape)
     own = pick(_over_axes(depends, index, [len(index.shape) - 1]), places.ravel())
+    if len(table.shape) == 1 and not window and index.shape[-1] == 1 and depends.involves(table):
+        low, high = (np.broadcast_to(end, index.shape).ravel() for end in reach(index))
+        low, high = (np.clip(end, 0, table.size - 1).astype(int) for end in (low, high))
+        if (width := int(np.max(high - low, initial=0)) + 1) * result.size <= MAX_ENTRIES:
+            within = np.minimum(low[:, None] + np.arange(width), high[:, None])
+            return [unite(own, _merge(depends(table), within))]
     return [unite(own, _on_all(depends, [table], result.size))]
 
 

@@ -89,6 +89,29 @@ class Pieces:
         graph = sparse.coo_array((shared.data, links), (self.size, self.size))
         return connected_components(graph, directed=False)[1]
 
+    def pairs(self) -> sparse.csr_array | None:
+        """A symmetric matrix with 1 for two elements that share a piece, if none reads more."""
+        if (shared := self._shared) is None or np.any(np.diff(shared.indptr) > 2):
+            return None
+        first, second = shared.indices.reshape(-1, 2).T
+        links = sparse.csr_array((np.ones(len(first), bool), (first, second)), (self.size,) * 2)
+        return (links + links.T).astype(int)
+
+    def owned_by(self, ranks: Ints) -> "Pieces":
+        """The same pieces, each counted only for its element of the highest rank."""
+
+        def owners(pattern: sparse.csr_array) -> sparse.csr_array:
+            rows, highest = entry_rows(pattern), np.full(pattern.shape[0], -1)
+            np.maximum.at(highest, rows, ranks[pattern.indices])
+            kept = ranks[pattern.indices] == highest[rows]
+            return sparse.csr_array(
+                (kept[kept], (rows[kept], pattern.indices[kept])), pattern.shape
+            )
+
+        owned = copy.copy(self)
+        owned._patterns = [owners(pattern) for pattern in self._patterns]
+        return owned
+
     def totals(self, groups: Ints) -> Callable[[Point], Totals]:
         """A function that adds up the pieces that read each group of elements."""
         count = int(groups.max(initial=-1)) + 1

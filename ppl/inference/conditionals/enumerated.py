@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ppl.analysis.pieces import Totals
+from ppl.analysis.pieces import Pieces, Totals
 from ppl.arrays import Array, Ints, Values, to_host
 from ppl.distributions import Bernoulli, Categorical, Distribution, supports
 from ppl.distributions.base import restrict
@@ -47,7 +47,7 @@ class EnumeratedConditional:
     def __init__(self, target: Target, names: Collection[str]) -> None:
         self._coordinates = coordinates = Coordinates(target, names)
         self._low, self._counts = finite_range(coordinates.sites)
-        pieces = trace_pieces(coordinates)
+        pieces = pieces_of(target, names)
         self._component = pieces.components()
         self._states = np.exp(np.minimum(np.bincount(self._component, np.log(self._counts)), 30))
         self._states = np.rint(self._states).astype(int)
@@ -107,6 +107,12 @@ class EnumeratedConditional:
             return Weights(table, rest[0], nan.any())
         table, rest, nan = zip(*map(at, self._totals, range(self.states)), strict=True)
         return Weights(list(table), rest[0], jnp.array(nan).any())
+
+
+def pieces_of(target: Target, names: Collection[str]) -> Pieces:
+    if (key := ("pieces", frozenset(names))) not in target.derived:
+        target.derived[key] = trace_pieces(Coordinates(target, names))
+    return target.derived[key]
 
 
 def is_finite(site: Site, most: int = MAX_STATES) -> bool:
