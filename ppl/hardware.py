@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
@@ -44,6 +44,16 @@ class Hardware(NamedTuple):
 
 
 _current: ContextVar[Hardware | None] = ContextVar("hardware", default=None)
+
+
+def exact_products() -> AbstractContextManager[None]:
+    """A scope to trace in. By default, an accelerator multiplies float32 matrices less precisely.
+
+    It is not asked for elsewhere, because it makes a CPU's matrix-vector products much slower.
+    """
+    at_risk = Hardware.current().accelerated or jax.default_backend() != "cpu"
+    wanted = at_risk and not jax.config.jax_enable_x64
+    return jax.default_matmul_precision("highest") if wanted else nullcontext()
 
 
 def cores() -> int:

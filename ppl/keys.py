@@ -13,3 +13,13 @@ def key_data(generator: np.random.Generator, count: int) -> np.ndarray:
 
 def as_key(data: Array) -> Array:
     return jax.random.wrap_key_data(data, impl="threefry2x32")
+
+
+def chain_keys(generator: np.random.Generator, chains: int) -> np.ndarray:
+    """Keys that differ in their first word, which leaves the second to count chunks."""
+    return key_data(generator, 1) + np.outer(np.arange(chains), [1, 0]).astype(np.uint32)
+
+
+def chunk_key(chain_key: Array, number: Array) -> Array:
+    """Threefry is a cipher, so keys that differ at all give unrelated streams."""
+    return chain_key + number * np.array([0, 1], np.uint32)

@@ -1,32 +1,32 @@
 """Planning and running a fit."""
 
 import secrets
-import warnings
-from collections.abc import Callable, Sequence
-from functools import partial
+import zlib
+from dataclasses import asdict
 from typing import Any
 
 import jax
 import numpy as np
 
+from ppl import storage
+from ppl.api import spelling
+from ppl.api.checkpoint import Checkpoint
 from ppl.api.clock import Clock
+from ppl.api.identity import digest_arrays
 from ppl.api.model import Model
+from ppl.api.restore import check_same, restore
+from ppl.api.resume import PHASES, finish
+from ppl.api.run import Run, scope
+from ppl.api.settings import Keep, Settings, kept_sites
+from ppl.api.snapshot import Snapshot
 from ppl.arrays import Values
-from ppl.errors import ConvergenceWarning, ModelError, check_count, quoted
-from ppl.hardware import Hardware
-from ppl.inference import stopping
-from ppl.inference.chains import Chains
-from ppl.inference.diagnostics import MAX_RHAT, Origin, diagnose
-from ppl.inference.kernels.base import Kernel
+from ppl.errors import ModelError
+from ppl.inference.kernels.base import Kernel, check_kernel_type
+from ppl.inference.placement import Devices, Placement, place_chains
 from ppl.inference.planner import plans
-from ppl.inference.starts import start_chains, valid_or
-from ppl.model.program import Program
-from ppl.model.target import Site
 from ppl.results.fit import Fit
-from ppl.results.summary import Labels
 
-ALWAYS_WATCHED = 20
-"""Latents up to this size are diagnosed even if they are not kept: they often mix the slowest."""
+FIXED_BY_CHECKPOINT = "chains", "warmup", "thin", "keep", "seed", "dtype", "kernel", "init"
 
 
 def plan(model: Model, kernel: Kernel | None = None) -> Kernel:
@@ -47,93 +47,60 @@ def infer(
     warmup: int | None = None,
     target_ess: float | None = None,
     thin: int = 1,
-    keep: str | Sequence[str] | None = None,
+    keep: Keep = None,
     init: Values | None = None,
     seed: int | None = None,
     progress: bool = True,
+    devices: Devices = None,
+    dtype: Any = "float64",
+    checkpoint: storage.PathLike | None = None,
 ) -> Fit:
-    """Sample the posterior, in float64 and on all CPU cores.
+    """Sample the posterior.
 
     Args:
         kernel: updates some or all of the sites. The rest get the automatic choice.
         draws: how many to store per chain, one every `thin` steps. By default, enough for R-hat to
             fall to 1.01 and every bulk ESS to reach `target_ess` (1,000).
         warmup: at least so many steps of adaptation per chain. By default, what the kernels want.
-        keep: the latent and deterministic sites to store. By default, all.
+        keep: the latent and deterministic sites to store; by default, all. A dict maps sites to
+            "moments" (a mean and variance, in `fit.moments`) or "nothing", and stores the others.
         init: start values for some of the latents.
         seed: fixes the draws. By default it is fresh, and kept in `fit.seed`.
+        devices: JAX devices to share the chains among, or a platform's name. By default, all those
+            of JAX's default platform. One CPU device uses all cores.
+        dtype: "float64" or "float32". A run for which float32 is too coarse is warned of.
+        checkpoint: a file to keep the run in. The same call, made again, carries on from it.
 
     If the draws cannot be trusted, `fit.converged` is false and a `ConvergenceWarning` says why.
+    Ctrl-C during sampling returns the draws so far.
     """
-    clock = Clock("plan", "compile", "warmup", "sample", "diagnostics")
-    from tqdm.auto import tqdm
-
+    clock = Clock(*PHASES)
     check_model(model)
-    chains, thin = check_count("chains", chains), check_count("thin", thin)
-    draws = None if draws is None else check_count("draws", draws)
-    warmup = None if warmup is None else check_count("warmup", warmup, 0)
-    seed = secrets.randbits(63) if seed is None else check_count("seed", seed, 0)
-    if target_ess is not None and not 0 < target_ess < np.inf:
-        raise ValueError(f"`target_ess` must be a positive number, not {target_ess!r}.")
-    ess = target_ess or (stopping.LEAST_ESS if draws else stopping.DEFAULT_ESS)
+    if kernel is not None:
+        check_kernel_type(kernel)
+    settings = Settings(chains, draws, warmup, target_ess, thin, {}, seed, dtype, progress)
+    placement, store = place_chains(devices), None if checkpoint is None else Checkpoint(checkpoint)
+    stored = store.load() if store else None
+    if settings.seed is None:
+        settings.seed = stored.header["settings"]["seed"] if stored else _fresh_seed(placement)
 
-    def compiler(function: Callable[..., Any], *examples: Any) -> Program:
-        with clock.during("compile"):
-            return Program(function, *examples)
-
-    def draw(count: int) -> stopping.Draws:
-        bar.total += chains * count
-        with clock.during("sample"):
-            return running.draw(count, bar.update)
-
-    with (
-        jax.enable_x64(True),
-        Hardware(jax.default_backend(), chains).in_force(),
-        tqdm(desc="planning", leave=False, disable=not progress) as bar,
-    ):
-        target, rng = model.target, np.random.default_rng(seed)
-        kept, watched = _sites_to_record(model, keep)
-        longest = draws or stopping.affordable_length(watched, chains, ess)
-        starts = start_chains(target, init or {}, model.dataset.arrays(), chains, rng, compiler)
-        doubts: list[str] = []
-        places = starts
-        for chosen in plans(target, kernel):
-            transition = chosen.transition(target)
-            with clock.during("warmup"):
-                running = Chains(transition, places, watched, thin, rng, compiler)
-                _restart(bar, "warm-up", chunks := running.warmup_chunks(warmup))
-                succeeded = running.warm_up(chunks, bar.update)
-            doubts += [update.doubt for update in transition.updates]
-            if succeeded:
-                break
-            places = valid_or(target, running.places(), places, compiler)
-
-        clock.switch("diagnostics")
-        _restart(bar, "sampling", 0)
-        settled = frozenset().union(*(update.settles for update in transition.updates))
-        moving = [site for site in watched if site.name in target.sites and site.free_size]
-        origins = {
-            site.name: Origin(np.array([start[site.name] for start in starts]), site.varies)
-            for site in moving
-            if not (site.support.discrete and site.name in settled)
+    with scope(settings, placement) as bar:
+        settings.keep = kept_sites(model.traced, keep)
+        run = Run(model, settings, placement, clock, bar)
+        run.origin |= {
+            "kernel": kernel and repr(kernel),
+            "built_in": kernel is None or spelling.can_rebuild(kernel),
+            "init": digest_arrays(model.target.conform(init or {})),
         }
-        judge = partial(diagnose, must_leave=origins)
-        if draws is None:
-            values, diagnosis = stopping.sample_until_converged(draw, judge, chains, ess, longest)
+        run.checkpoint = store
+        run.use(kernel)
+        _check_processes_agree(run, stored)
+        if stored:
+            _check_same_call(run, stored, source := f"The checkpoint {checkpoint}")
+            restore(run, stored, source)
         else:
-            diagnosis = judge(values := draw(draws))
-
-    stats, rhat = running.stats(), diagnosis.chance_rhat(chains) if draws else MAX_RHAT
-    for update, figures in zip(transition.updates, stats.values(), strict=True):
-        update.review(figures["acceptance_rate"])
-    doubts = list(dict.fromkeys(filter(None, doubts + [u.doubt for u in transition.updates])))
-    if complaints := stopping.complaints(values, diagnosis, ess, rhat, stats) + doubts:
-        warnings.warn("\n".join(complaints), ConvergenceWarning, stacklevel=2)
-    labels = {site.name: _labels(model, site) for site in kept}
-    stored = {site.name: values[site.name] for site in kept}
-    clock.switch("diagnostics")
-    observed = {site.name: site.gaps.data for site in kept if site.gaps}
-    return Fit(stored, labels, observed, not complaints, seed, chosen, stats, clock.seconds, model)
+            run.start(init or {})
+        return finish(run, kernel, devices)
 
 
 def check_model(model: Model) -> None:
@@ -141,32 +108,31 @@ def check_model(model: Model) -> None:
         raise ModelError(f"Expected `ppl.Model(function, ...)` with its data, not {model!r}.")
 
 
-def _restart(bar: Any, phase: str, total: int) -> None:
-    bar.set_description(phase, refresh=False)
-    bar.total = total
-    bar.reset()
+def _fresh_seed(placement: Placement) -> int:
+    high, low = placement.poll(secrets.randbits(31), secrets.randbits(32))[0].tolist()
+    return high << 32 | low
 
 
-def _sites_to_record(
-    model: Model, keep: str | Sequence[str] | None
-) -> tuple[list[Site], list[Site]]:
-    """The sites to return, and those together with the others that the diagnostics watch."""
-    recorded, latents = model.traced.recorded, model.target.sites
-    if isinstance(keep, dict):
-        raise ModelError("`keep` takes a list of site names, not a dict.")
-    names = set(recorded if keep is None else [keep] if isinstance(keep, str) else keep)
-    if unknown := names - recorded.keys():
+def _check_same_call(run: Run, stored: Snapshot, source: str) -> None:
+    check_same(stored.header["origin"]["model"], run.origin["model"], source)
+    before, now = stored.header["settings"] | stored.header["origin"], asdict(run.settings)
+    for name in FIXED_BY_CHECKPOINT:
+        if before[name] != (now | run.origin)[name]:
+            was = "other values" if name == "init" else repr(before[name])
+            raise ModelError(
+                f"{source} was made with {was} for `{name}`, and is left as it is. Give the same, "
+                "or another path."
+            )
+    if (drawn := stored.header["drawn"]) > (run.settings.draws or drawn):
+        raise ModelError(f"{source} already holds {drawn:,} draws a chain, more than `draws`.")
+
+
+def _check_processes_agree(run: Run, stored: Snapshot | None) -> None:
+    """Otherwise they would mix the chains of different posteriors, or wait for each other."""
+    settings = asdict(run.settings) | {"progress": None}
+    call = settings, run.origin, run.checkpoint is None, stored and stored.header["chunk"]
+    if np.ptp(run.placement.poll(zlib.crc32(repr(call).encode()))):
         raise ModelError(
-            f"`keep` names {quoted(sorted(unknown))}; the model has {quoted(recorded, 20)}."
+            "Every process must call `infer` with the same model, data and options, under the same "
+            "versions, and must see the same checkpoint file."
         )
-    if keep is not None and not names:
-        raise ModelError("`keep` names no site.")
-    small = {name for name, site in latents.items() if site.value.size <= ALWAYS_WATCHED}
-    watched = [site for name, site in recorded.items() if name in names or name in small]
-    return [site for site in watched if site.name in names], watched
-
-
-def _labels(model: Model, site: Site) -> Labels:
-    coords, shape = model.dataset.coords, site.gaps.data.shape if site.gaps else site.shape
-    dims = site.dims or ("",) * len(shape)
-    return [coords.get(dim, range(size)) for dim, size in zip(dims, shape, strict=True)]

@@ -1,11 +1,8 @@
-"""Running many chains of a transition: one compiled program, called in chunks from host threads."""
+"""Running many chains of a transition: one compiled program, called a chunk of draws at a time."""
 
 import math
-import os
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,117 +10,151 @@ import numpy as np
 
 from ppl.arrays import Array, Values
 from ppl.inference.kernels.cycle import Sweep
-from ppl.inference.transition import Compiler, Info, Transition
-from ppl.keys import as_key, key_data
-from ppl.model.graph import Point, count_operations
-from ppl.model.target import KEY, Site
+from ppl.inference.placement import Placement
+from ppl.inference.recording import Draws, Recording, Sums, figures
+from ppl.inference.transition import Compiler, Info, Transition, Tuning
+from ppl.keys import as_key, chunk_key
+from ppl.model.graph import Point
+from ppl.model.target import KEY
 
-CHUNK_OPERATIONS = 4_500_000  # Enough to hide the cost of a call, and few enough to stay in cache.
-MAX_CHUNK_OPERATIONS = 40_000_000
-MIN_STEPS = 6
-MAX_SEPARATE, MAX_WIDTH = 16, 512
-TINY_STEP = 5000  # Operations. XLA compiles a small enough loop whole, which `vmap` would prevent.
-RESCUE_FROM_WINDOW = 3  # Until then, a chain may be on its way to a mode of its own.
-Progress = Callable[[int], object]
+EVENTS = 5  # The leading fields of an `Info`.
+
+
+class State(NamedTuple):
+    """Arrays with a row for each chain."""
+
+    keys: Array
+    values: Values
+    tunings: tuple[Tuning, ...]
+    sums: dict[str, Sums]
+
+
+class Cue(NamedTuple):
+    """What tells one chunk from another."""
+
+    number: Array  # It picks the random numbers.
+    adapting: Array = False
+    start: Array = 0  # The chunk's draws from `start` to `stop` are kept.
+    stop: Array = 0
+    first: Array = False  # Whether none has been kept before.
 
 
 class Chains:
-    """Chains in equal *groups*. A group's chains are vmapped, and groups share the cores."""
+    """Chains always stand at the start of chunk `number`, of which `used` draws have been taken.
+
+    A chunk that was partly used is run again for the rest, so the draws are the same however a run
+    is divided or resumed.
+    """
 
     def __init__(
         self,
         transition: Transition,
-        starts: list[Values],
-        recorded: Sequence[Site],
+        state: State,
+        recording: Recording,
         thin: int,
-        rng: np.random.Generator,
+        placement: Placement,
         compiler: Compiler,
+        steps: int | None = None,
         longest: int = 1000,
     ) -> None:
-        """A chunk is at most `longest` draws."""
-        transition = transition.for_recording(frozenset().union(*(s.value.reads for s in recorded)))
-        self.updates, self.count = transition.updates, len(starts)
-        self._recorded, self._thin = recorded, thin
-        tunings = []
-        for update in self.updates:
-            starts, tuning = update.prepare(starts, compiler)
-            tunings.append(tuning)
-        self._width = _group_width(transition, self.count)
-        self.restart(_stack(starts))
-        self._tunings = [_stack([tuple(tunings)] * self._width)] * len(self._values)
-        self._streams = rng.spawn(len(self._values))
-
-        self._steps = min(_chunk_steps(transition, recorded, thin, self._width), longest)
+        """`steps` fixes the draws in a chunk. Otherwise they are at most `longest`."""
+        transition = transition.for_recording(recording.reads)
+        self.updates, self.count, self.thin = transition.updates, len(state.keys), thin
+        self._recording, self._placement = recording, placement
+        self._width = placement.width(transition, self.count)
+        self._size = self._width * len(placement.devices)
+        cost = self._width * (transition.cost * thin + recording.cost + 1)
+        longest = min(longest, *(update.longest_run for update in self.updates))
+        self.steps = steps or placement.steps(cost, thin, longest)
         self._transition = transition if thin == 1 else Sweep([(transition, thin)])
-        keys = np.zeros((self._width, 2), np.uint32)
-        self._program = compiler(self._chunk, keys, self._values[0], self._tunings[0], np.False_)
-        self._totals = np.zeros((len(self.updates), 5))
+        self.number = self.used = 0
+        self.totals = np.zeros((len(self.updates), EVENTS))
 
-    def warmup_chunks(self, steps: int | None) -> int:
-        if steps is not None:
-            return math.ceil(steps / (self._steps * self._thin))
-        wanted = max(update.warmup for update in self.updates)
-        return max(math.ceil(wanted / (self._steps * self._thin)), min(wanted, 4))
+        example = select(state, np.zeros(self._width, int))
+        self._program: Any = compiler(self._chunk, _words(Cue(0), 1), example, rows=placement.rows)
+        self.state = state
 
-    def warm_up(self, chunks: int, progress: Progress) -> bool:
-        """Adapt, pooling the tuning between windows. Returns whether every update came out well."""
-        windows = _windows(chunks)
-        for number, length in enumerate(windows, 1):
-            seen: list[list[tuple[Info, ...]]] = [[] for _ in self._values]
+    @property
+    def state(self) -> State:
+        return select(join(self._placement.fetch(self._groups), 0), slice(self.count))
 
-            def watch(group: int, chunk: int, draws: Values, infos: Any, seen: Any = seen) -> None:
-                seen[group].append(infos)
-                progress(1 if group == 0 else 0)
+    @state.setter
+    def state(self, state: State) -> None:
+        # Copies of the first chains fill the last group.
+        rows = np.resize(np.arange(self.count), (math.ceil(self.count / self._size), self._size))
+        self._groups = [self._placement.put(select(_in_precision(state), row)) for row in rows]
 
-            self._run(length, True, watch)
-            infos = _join([_join(chunks, 1) for chunks in seen], 0)
-            with np.errstate(all="ignore"):  # A chain that ran off to infinity is reported later.
-                if number == len(windows):
-                    return all([u.succeeded(i) for u, i in zip(self.updates, infos, strict=True)])
-                tunings = _join(self._tunings, 0)
-                if number >= RESCUE_FROM_WINDOW:
-                    tunings, infos = self._rescue(tunings, infos)
-                parts = zip(self.updates, tunings, infos, strict=True)
-                self._tunings = self._grouped(tuple(u.retune(t, info) for u, t, info in parts))
-        return True
+    @property
+    def shapes(self) -> tuple[Draws, tuple[Info, ...]]:
+        """The shapes and types of a chunk's results, less the axis of chains."""
+        results = self._program.shapes[1:]
+        return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), results)
 
-    def restart(self, values: Values) -> None:
-        """Move the chains to `values`, which have a row for each. Their tuning stays."""
-        self._values = self._grouped(values)
+    def restart(self, state: State) -> None:
+        """Put the chains elsewhere, with random numbers that they have not used."""
+        self.state, self.number, self.used = state, self.number + 1, 0
 
-    def places(self) -> list[Values]:
-        values = _join(self._values, 0)
-        return [_select(values, np.array(chain)) for chain in range(self.count)]
+    def room(self, draws: int) -> Draws:
+        def empty(x: Any) -> np.ndarray:
+            return np.empty((self.count, draws, *x.shape[1:]), x.dtype)
 
-    def draw(self, count: int, progress: Progress) -> dict[str, np.ndarray]:
-        """The next `count` draws of every chain, as `(chains, count, ...)`."""
-        result = {
-            site.name: np.empty((self.count, count, *site.shape), site.value.dtype)
-            for site in self._recorded
-        }
-        totals = np.zeros((len(self._values), *self._totals.shape))
+        return jax.tree.map(empty, self.shapes[0])
 
-        def store(group: int, chunk: int, draws: Values, infos: tuple[Info, ...]) -> None:
-            first, start = group * self._width, chunk * self._steps
-            chains, steps = min(self._width, self.count - first), min(self._steps, count - start)
-            place = slice(first, first + chains), slice(start, start + steps)
-            for name, value in draws.items():
-                result[name][place] = np.asarray(value)[:chains, :steps]
-            for total, info in zip(totals[group], infos, strict=True):
-                length = steps * info.accepted.shape[1] // self._steps
-                *events, skipped = (_count(x, chains, length) for x in info[:5])
-                total += [chains * length - skipped, *events]
-            progress(chains * steps)
+    def skip(
+        self,
+        chunks: int,
+        adapting: bool,
+        watched: int = 0,
+        wanted: Callable[[Draws, tuple[Info, ...]], Any] = lambda *results: results,
+    ) -> Any:
+        """Run chunks of warm-up. Gives the `wanted` part of the first `watched` chains' results."""
+        seen: list[list[Any]] = [[] for _ in range(math.ceil(watched / self._size))]
 
-        self._run(math.ceil(count / self._steps), False, store)
-        self._totals += totals.sum(0)
-        return result
+        def receive(group: int, cue: Cue, draws: Draws, infos: Any) -> None:
+            if group < len(seen):
+                rows = np.arange(min(self._size, watched - group * self._size))
+                seen[group].append(select(self._placement.fetch(wanted(draws, infos)), rows))
+
+        self._run([Cue(self.number + k, adapting) for k in range(chunks)], receive)
+        self.number, self.used = self.number + chunks, 0
+        return join([join(parts, 1) for parts in seen], 0) if seen else None
+
+    def draw(self, room: Draws, start: int, stop: int) -> None:
+        """Fill the draws of `room` from `start` to `stop`."""
+        end, steps = self.used + stop - start, self.steps
+        cues = [
+            Cue(
+                self.number + k, False, max(self.used - at, 0), min(end - at, steps), k + start == 0
+            )
+            for k, at in enumerate(range(0, end, steps))
+        ]
+        totals = np.zeros((len(self._groups), *self.totals.shape))
+        shelves = jax.tree.leaves(room)
+
+        def receive(group: int, cue: Cue, draws: Draws, infos: Any) -> None:
+            flags = [flag for info in infos for flag in info[:EVENTS]]
+            leaves, flags = self._placement.fetch((jax.tree.leaves(draws), flags))
+            first, at = group * self._size, start - self.used + (cue.number - self.number) * steps
+            chains = min(self._size, self.count - first)
+            place = slice(first, first + chains), slice(at + cue.start, at + cue.stop)
+            for shelf, leaf in zip(shelves, leaves, strict=True):
+                shelf[place] = leaf[:chains, cue.start : cue.stop]
+            for update, total in enumerate(totals[group]):
+                own = flags[update * EVENTS : (update + 1) * EVENTS]
+                each = own[0].shape[1] // steps
+                span = slice(chains), slice(each * cue.start, each * cue.stop)
+                *events, skipped = (0 if x is None else _count(x[span]) for x in own)
+                total += [chains * each * (cue.stop - cue.start) - skipped, *events]
+
+        self._run(cues, receive)
+        self.totals += totals.sum(0)
+        self.number, self.used = self.number + end // steps, end % steps
 
     def stats(self) -> dict[str, dict[str, float]]:
         """What happened in each update, over the kept draws."""
         stats: dict[str, dict[str, float]] = {}
         for number, update in enumerate(self.updates, 1):
-            steps, accepted, diverged, nan, strained = self._totals[number - 1].tolist()
+            steps, accepted, diverged, nan, strained = self.totals[number - 1].tolist()
             stats[f"{update.label} #{number}" if update.label in stats else update.label] = {
                 "steps": int(steps),
                 "acceptance_rate": accepted / steps if steps else math.nan,
@@ -133,101 +164,80 @@ class Chains:
             }
         return stats
 
-    def _chunk(self, keys: Array, values: Values, tunings: Any, adapting: Array) -> Any:
-        def chain(key: Array, values: Values, tunings: Any) -> Any:
-            run = self._transition.advance(as_key(key), values, tunings, self._steps, adapting)
-            wanted = {site.name: site.value for site in self._recorded}
+    def _run(self, cues: list[Cue], receive: Callable[[int, Cue, Draws, Any], None]) -> None:
+        placement = self._placement
+        words = [placement.put(_words(cue, len(placement.devices))) for cue in cues]
+
+        def launch(group: int) -> Iterator[Any]:
+            for cue, word in zip(cues, words, strict=True):
+                before = self._groups[group]
+                (values, tunings, sums), *results = self._program(word, before)
+                if 0 < cue.stop < self.steps:
+                    values, tunings = before.values, before.tunings
+                self._groups[group] = State(before.keys, values, tunings, sums)
+                yield cue, *results
+
+        def work(group: int) -> None:
+            for results in placement.pipeline(launch(group)):
+                receive(group, *results)
+
+        placement.each(work, len(self._groups))
+
+    def _chunk(self, words: Array, states: State) -> Any:
+        cue, recording, steps = Cue(*words[0]), self._recording, np.arange(self.steps)
+
+        def chain(state: State) -> Any:
+            key, values = chunk_key(state.keys, cue.number), state.values
+            adapting = cue.adapting > 0
+            run = self._transition.advance(as_key(key), values, state.tunings, self.steps, adapting)
+            wanted = {site.name: site.value for site in recording.sites}
             # Missing observations are drawn here, from a stream that the kernel cannot have used.
-            words = jax.random.bits(as_key(~key), (self._steps, 2), "uint32")
+            noise = jax.random.bits(as_key(~key), (self.steps, 2), "uint32")
             record = jax.vmap(lambda moved: Point(values | moved).evaluate(wanted))
-            return values | run.end, run.tunings, record(run.path | {KEY: words}), run.infos
+            drawn, kept = record(run.path | {KEY: noise}), (cue.start <= steps) & (steps < cue.stop)
+            sums = {name: own.add(drawn[name], kept, cue.first) for name, own in state.sums.items()}
+            stored = {name: recording.stored(name, x) for name, x in drawn.items()}
+            draws = Draws(stored, figures(run.infos, self.steps))
+            return (values | run.end, run.tunings, sums), draws, run.infos
 
         if self._width > 1:
-            return jax.vmap(chain)(keys, values, tunings)
-        alone = chain(*jax.tree.map(lambda x: x[0], (keys, values, tunings)))
-        return jax.tree.map(lambda x: jnp.asarray(x)[None], alone)
-
-    def _run(
-        self, chunks: int, adapting: bool, receive: Callable[[int, int, Values, Any], None]
-    ) -> None:
-        stop, x64 = threading.Event(), jax.config.jax_enable_x64
-
-        def run_group(group: int) -> None:
-            with jax.enable_x64(x64):  # The setting is per thread.
-                for chunk in range(chunks):
-                    if stop.is_set():
-                        return
-                    keys = key_data(self._streams[group], self._width)
-                    state = self._values[group], self._tunings[group]
-                    *state, draws, infos = self._program(keys, *state, np.bool_(adapting))
-                    self._values[group], self._tunings[group] = jax.block_until_ready(state)
-                    receive(group, chunk, draws, infos)
-
-        with ThreadPoolExecutor(_cores()) as pool:
-            try:
-                list(pool.map(run_group, range(len(self._values))))
-            finally:
-                stop.set()  # Ctrl-C then waits for one chunk, not for the whole run.
-
-    def _rescue(self, tunings: Any, infos: Any) -> tuple[Any, Any]:
-        """Restart each stranded chain from a sound one, whose record replaces its own."""
-        stranded = np.any([u.stranded(i) for u, i in zip(self.updates, infos, strict=True)], axis=0)
-        if stranded.all() or not stranded.any():
-            return tunings, infos
-        source = np.arange(len(stranded))
-        source[stranded] = np.resize(source[~stranded], stranded.sum())
-        self.restart(_select(_join(self._values, 0), source))
-        return _select((tunings, infos), source)
-
-    def _grouped(self, tree: Any) -> list[Any]:
-        """Rows for each chain, as rows for each group. Copies of the first fill the last group."""
-        rows = np.resize(np.arange(self.count), (math.ceil(self.count / self._width), self._width))
-        return [_select(tree, group) for group in rows]
+            return jax.vmap(chain)(states)
+        return jax.tree.map(lambda x: jnp.asarray(x)[None], chain(select(states, 0)))
 
 
-def _windows(chunks: int) -> list[int]:
-    """The lengths, in chunks, of the windows of a warm-up. Each but the last ends in tuning."""
-    shares = np.array([0, 0.025, 0.05, 0.1, 0.2, 0.4, 0.85])
-    ends = np.minimum(np.ceil(shares * chunks), max(chunks - 1, 0))
-    return np.diff(np.unique([*ends, chunks])).astype(int).tolist()
+def prepare(
+    transition: Transition, starts: list[Values], compiler: Compiler
+) -> tuple[Values, tuple[Tuning, ...]]:
+    """The values and tunings with which chains begin warm-up."""
+    tunings = []
+    for update in transition.updates:
+        starts, tuning = update.prepare(starts, compiler)
+        tunings.append(tuning)
+    shared = jax.tree.map(lambda x: np.broadcast_to(x, (len(starts), *np.shape(x))), tunings)
+    return stack(starts), tuple(shared)
 
 
-def _chunk_steps(transition: Transition, recorded: Sequence[Site], thin: int, width: int) -> int:
-    values = [site.value for site in recorded]
-    recording = count_operations(values) + sum(var.size for var in values)
-    cost = width * (transition.cost * thin + recording + 1)
-    longest = min(update.longest_run for update in transition.updates)
-    # A run in bulk pays for two extra evaluations, so it is kept long while memory allows.
-    shortest = min(MIN_STEPS, MAX_CHUNK_OPERATIONS / cost) if thin == 1 else 1
-    return max(int(np.clip(CHUNK_OPERATIONS / cost, shortest, longest)), 1)
-
-
-def _count(flags: Array, chains: int, steps: int) -> float:
-    if flags is None:
-        return 0
-    part = np.asarray(flags)[:chains, :steps]
-    return float(np.count_nonzero(part) if part.dtype == bool else part.sum())
-
-
-def _group_width(transition: Transition, chains: int) -> int:
-    """Chains run apart if they would wait for each other, or if `vmap` would gain nothing."""
-    apart = transition.bulk or transition.uneven or transition.cost < TINY_STEP
-    if apart and chains <= MAX_SEPARATE:
-        return 1
-    return math.ceil(chains / (_cores() * math.ceil(chains / (_cores() * MAX_WIDTH))))
-
-
-def _stack(trees: list[Any]) -> Any:
+def stack(trees: list[Any]) -> Any:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
-def _select(tree: Any, rows: np.ndarray) -> Any:
+def select(tree: Any, rows: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[rows], tree)
 
 
-def _join(trees: list[Any], axis: int) -> Any:
+def join(trees: list[Any], axis: int) -> Any:
+    if len(trees) == 1:
+        return trees[0]
     return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis), *trees)
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _in_precision(tree: Any) -> Any:
+    return jax.tree.map(lambda x: np.asarray(x, jax.dtypes.canonicalize_dtype(x.dtype)), tree)
+
+
+def _words(cue: Cue, devices: int) -> np.ndarray:
+    return np.array([cue] * devices, np.uint32)
+
+
+def _count(flags: np.ndarray) -> float:
+    return float(np.count_nonzero(flags) if flags.dtype == bool else flags.sum(dtype=float))

@@ -8,11 +8,14 @@ import numpy as np
 from scipy import special
 
 from ppl.arrays import Floats
+from ppl.hardware import FEW_CHAINS
 
 MAX_RHAT = 1.01
 JUDGED = 24  # Elements chosen by each of the screen's measures.
 JUDGED_DRAWS = 400_000  # But any number of elements is judged, up to this many draws in all.
+ROUND = 3  # So many are taken from each measure at a time, until all in a round pass with ease.
 BATCHES = 24
+SUPERCHAIN_ESS, LEAST_SUPERCHAINS = 500, 4
 CERTAIN = 0.99  # The share of every chain that a discrete element must spend at one value.
 
 
@@ -40,32 +43,79 @@ class Diagnosis:
 
     def chance_rhat(self, chains: int) -> float:
         """The R-hat that the worst of so many well-mixed elements is unlikely to pass."""
+        chains = chains if chains <= FEW_CHAINS else LEAST_SUPERCHAINS
         # R-hat also compares the chains' spreads, which can mix more slowly than the bulk.
         spread = 1.5 * special.chdtri(2 * chains - 1, 0.005 / max(self.elements, 1))
         return max(MAX_RHAT, float(np.sqrt(1 + spread / max(self.least_ess, 100 * chains))))
 
 
-def diagnose(draws: Mapping[str, np.ndarray], must_leave: Mapping[str, Origin]) -> Diagnosis:
-    """`must_leave` has the sites that could be stuck."""
+def diagnose(
+    draws: Mapping[str, np.ndarray],
+    must_leave: Mapping[str, Origin],
+    anchors: Mapping[str, np.ndarray] | None = None,
+    moments: Mapping[str, tuple[Floats, Floats]] | None = None,
+    wanted: float = np.inf,
+) -> Diagnosis:
+    """`must_leave` has the sites that could be stuck, and `anchors` are for `nested_rhat`.
+
+    `moments` has each chain's mean and variance, for sites of which only some elements are drawn.
+    """
     flat = {name: x.reshape(*x.shape[:2], -1) for name, x in draws.items() if x.size}
-    elements, scores = [], []
+    ess: dict[str, float] = {}
+    rhat: dict[str, float] = {}
+    elements: list[tuple[str, int]] = []
+    scores: list[Floats] = [np.zeros((4, 0))]
     with np.errstate(all="ignore"):
         for name, x in flat.items():
             columns = np.flatnonzero(~_exempt(x, must_leave.get(name)))
             elements += [(name, column) for column in columns.tolist()]
             scores.append(_screen(x)[:, columns])
-    if not elements:
-        return Diagnosis({}, {}, 0, False)
-    length = next(x[..., 0].size for x in flat.values())
+        for name, (means, variances) in (moments or {}).items():
+            ess[name], rhat[name] = _judge_moments(means, variances, wanted)
+    length = max((x[..., 0].size for x in flat.values()), default=1)
     count = max(JUDGED_DRAWS // length, min(JUDGED, 4 * JUDGED_DRAWS // length), 2)
-    worst = np.unique(np.argsort(np.nan_to_num(np.hstack(scores), nan=-np.inf), axis=1)[:, :count])
-    ess: dict[str, float] = {}
-    rhat: dict[str, float] = {}
-    for name, column in map(elements.__getitem__, worst):
-        figures = _judge(flat[name][..., column].astype(float))
-        ess[name] = min(ess.get(name, np.inf), figures[0])
-        rhat[name] = max(rhat.get(name, 0.0), figures[1])
-    return Diagnosis(ess, rhat, len(elements), len(worst) < len(elements))
+    worst = np.argsort(np.nan_to_num(np.hstack(scores), nan=-np.inf), axis=1)[:, :count]
+    judged: set[int] = set()
+    for start in range(0, worst.shape[1], ROUND):
+        fresh = sorted(set(worst[:, start : start + ROUND].ravel().tolist()) - judged)
+        judged.update(fresh)
+        easy = bool(fresh)
+        for name, column in map(elements.__getitem__, fresh):
+            x = flat[name][..., column].astype(float)
+            figures = _judge(x, anchors[name].reshape(len(x), -1)[:, column] if anchors else None)
+            ess[name] = min(ess.get(name, np.inf), figures[0])
+            rhat[name] = max(rhat.get(name, 0.0), figures[1])
+            easy &= figures[0] > 1.3 * wanted and figures[1] < (1 + MAX_RHAT) / 2
+        if easy:
+            return Diagnosis(ess, rhat, len(elements), False)
+    return Diagnosis(ess, rhat, len(elements), len(judged) < len(elements))
+
+
+def nested_rhat(x: Floats, anchors: np.ndarray) -> float:
+    """The R-hat of superchains, each made of enough short chains to have 500 effective draws.
+
+    Chains are grouped by their `anchors`: where this element was, halfway through warm-up. The
+    superchains then agree only if the chains have forgotten that.
+    """
+    from arviz_stats.base import array_stats
+
+    ess = min(array_stats.ess(y, method="bulk") for y in (x, np.abs(x - np.median(x))))
+    count = int(np.clip(np.nan_to_num(ess) // SUPERCHAIN_ESS, LEAST_SUPERCHAINS, len(x)))
+    # Chains that do not divide evenly are left out from the middle, where they tell the least.
+    spare = len(x) // 2 + np.arange(len(x) % count) - len(x) % count // 2
+    grouped = x[np.delete(np.argsort(anchors, kind="stable"), spare)].reshape(count, -1, x.shape[1])
+    return float(array_stats.rhat(grouped.swapaxes(1, 2).reshape(count, -1)))
+
+
+def _judge_moments(means: Floats, variances: Floats, wanted: float) -> tuple[float, float]:
+    """An upper bound on the worst element's ESS, from how far its chains' means differ.
+
+    That element's R-hat counts only if the bound falls short, since many are high by chance.
+    """
+    between = means.var(0)
+    ratio = np.min(variances.mean(0) / between, where=between > 0, initial=np.inf)
+    bound = special.chdtri(len(means) - 1, 0.001 / max(between.size, 1)) * (1 + ratio)
+    return (float(bound), float(np.sqrt(1 + 1 / ratio))) if bound < wanted else (np.inf, 1.0)
 
 
 def _exempt(x: np.ndarray, origin: Origin | None) -> np.ndarray:
@@ -78,16 +128,26 @@ def _exempt(x: np.ndarray, origin: Origin | None) -> np.ndarray:
     return (np.mean(x == usual, axis=1).min(0) >= CERTAIN) & ~np.bool_(stuck)
 
 
-def _judge(x: Floats) -> tuple[float, float]:
+def _judge(x: Floats, anchors: np.ndarray | None) -> tuple[float, float]:
     """Bulk ESS and rank R-hat, or the worst possible where they cannot be computed."""
     from arviz_stats.base import array_stats
 
-    if x.shape[1] < 8 or np.isnan(x).any() or x.min() == x.max():
+    if x.shape[1] < (8 if anchors is None else 4) or np.isnan(x).any() or x.min() == x.max():
         return 0.0, np.inf
     chains = x if len(x) > 1 else x[0, : x.size // 2 * 2].reshape(2, -1)  # One chain: its halves.
     with np.errstate(all="ignore"):
-        ess, rhat = float(array_stats.ess(x, method="bulk")), float(array_stats.rhat(chains))
+        ess = float(array_stats.ess(x, method="bulk"))
+        rhat = float(array_stats.rhat(chains)) if anchors is None else nested_rhat(x, anchors)
     return (0.0, np.inf) if np.isnan(ess + rhat) else (ess, rhat)
+
+
+def least_rough_ess(draws: Mapping[str, np.ndarray]) -> float:
+    """The screen's estimate for the slowest element that moves."""
+    least = np.inf
+    with np.errstate(all="ignore"):
+        for x in (x.reshape(*x.shape[:2], -1) for x in draws.values() if x.size):
+            least = np.min(_screen(x)[0], where=~_exempt(x, None), initial=least)
+    return float(least)
 
 
 def rough_ess(x: Floats) -> Floats:
@@ -107,7 +167,7 @@ def _screen(x: np.ndarray) -> Floats:
     scores = []
     for start in range(0, x.shape[2], step):
         part = x[..., start : start + step].astype(float, copy=False)
-        sample = np.sort(part[:, :: max(x.shape[1] // 32, 1)].reshape(-1, part.shape[2]), axis=0)
+        sample = np.sort(part[:64, :: max(x.shape[1] // 32, 1)].reshape(-1, part.shape[2]), axis=0)
         ranks = sum((part > sample[len(sample) * k // 4]).view(np.int8) for k in (1, 2, 3))
         ranks = np.asarray(ranks, np.float32) - np.float32(1.5)
         moves = np.mean(np.diff(ranks, axis=1) ** 2, axis=(0, 1)) if x.shape[1] > 1 else ranks[0, 0]

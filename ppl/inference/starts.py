@@ -17,6 +17,7 @@ from ppl.model.graph import Point
 from ppl.model.target import KEY, Site, Target, Term
 
 ATTEMPTS = 300
+LIFTS = 60
 
 
 def start_chains(
@@ -26,8 +27,8 @@ def start_chains(
     chains: int,
     rng: np.random.Generator,
     compiler: Compiler,
-) -> list[Values]:
-    """A valid start for each chain. `arrays` are the data, to blame if there is none."""
+) -> tuple[list[Values], np.ndarray]:
+    """A valid start for each chain, and its log density. If none, `arrays` may be to blame."""
     given, keys = given_start(target, init), key_data(rng, chains)
     search = compiler(lambda key, given: find_start(as_key(key), target, given), keys[0], given)
     found, repair = [to_host(search(key, given)) for key in keys], None
@@ -37,16 +38,13 @@ def start_chains(
             if np.isfinite((mended := to_host(repair(keys[number], given, values)))[1]).all():
                 found[number] = mended
         check_start(target, found[number][1], given, arrays)
-    return [values for values, _ in found]
+    return [values for values, _ in found], np.array([terms.sum() for _, terms in found])
 
 
-def valid_or(
-    target: Target, places: list[Values], others: list[Values], compiler: Compiler
-) -> list[Values]:
-    """For each chain, its place if a kernel could start there, and otherwise the other."""
-    terms = compiler(lambda values: _terms(target, values, values), places[0])
-    pairs = zip(places, others, strict=True)
-    return [place if np.isfinite(terms(place)).all() else other for place, other in pairs]
+def start_densities(target: Target, places: list[Values], compiler: Compiler) -> np.ndarray:
+    """The log density at each place. It is finite only where a kernel could start."""
+    total = compiler(lambda values: _terms(target, values, values).sum(), places[0])
+    return np.array([total(place) for place in places])
 
 
 def given_start(target: Target, init: Values) -> Values:
@@ -109,6 +107,9 @@ def _scatter(key: Array, target: Target, given: Values, count: Array) -> Values:
     owners = np.repeat(np.arange(len(free)), sizes)
     noise = jax.random.uniform(jax.random.fold_in(key, count), (2, len(owners)), float, -1, 1)
     radii = jnp.where(count < 6, 1, 10 ** (0.5 + 2.5 * noise[0, np.searchsorted(owners, owners)]))
+    if (discrete := np.array([site.support.discrete for site in free], bool)[owners]).any():
+        # Counts are raised first. A far start for their rate could take for ever to come back.
+        radii = jnp.where(count < LIFTS, jnp.where(discrete, 2.0 ** (count // 3), 1), radii)
     point, offsets = Point(dict(given)), jnp.split(radii * noise[1], np.cumsum(sizes))
     for site, offset in zip(free, offsets, strict=False):
         offset = offset.reshape(site.free_shape)

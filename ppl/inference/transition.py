@@ -26,6 +26,7 @@ class Info(NamedTuple):
     strained: Array = None  # Close to the limit of floating point.
     skipped: Array = None  # Passed over by a random scan.
     record: Any = None  # What the update's own `tune` wants to know.
+    figures: Values | None = None  # For the fit's `sample_stats`.
 
 
 class Run(NamedTuple):
@@ -87,10 +88,11 @@ class Update(Transition):
         raise NotImplementedError
 
     def initial_tuning(self) -> Tuning:
+        """All that the update learns lives in a pytree of this structure and these shapes."""
         return ()
 
     def prepare(self, starts: list[Values], compiler: Compiler) -> tuple[list[Values], Tuning]:
-        """A head start for warm-up, worked out on the host."""
+        """A head start for warm-up, worked out on the host. A resumed run skips it."""
         return starts, self.initial_tuning()
 
     def tune(self, tunings: Tuning, info: Info) -> Tuning:
@@ -101,15 +103,24 @@ class Update(Transition):
         return jax.tree.map(lambda x: x[0], tunings)
 
     def retune(self, tunings: Tuning, info: Info) -> Tuning:
-        """Each chain's tuning for the next window. Override it to keep a part unshared."""
-        xp, chains = info.accepted.__array_namespace__(), len(info.accepted)
-        return jax.tree.map(
-            lambda x: xp.broadcast_to(x, (chains, *np.shape(x))), self.tune(tunings, info)
-        )
+        """Each chain's tuning for the next window. Override it to keep a part unshared.
+
+        To bound memory, `info` may hold only the first chains and the window's last steps.
+        """
+        xp, shared = info.accepted.__array_namespace__(), self.tune(tunings, info)
+        return jax.tree.map(lambda new, old: xp.broadcast_to(new, old.shape), shared, tunings)
+
+    def settle(self, tunings: Tuning) -> Tuning:
+        """Each chain's tuning for sampling, from what the last window has left."""
+        return tunings
 
     def stranded(self, info: Info) -> np.ndarray:
         """Which chains, after a window of warm-up, have still to reach any mode at all."""
         return np.zeros(len(info.accepted), bool)
+
+    def work(self, info: Info) -> float:
+        """The counted operations that all the steps of a window took."""
+        return self.cost * info.accepted.size
 
     def review(self, acceptance_rate: float) -> None:
         """Set `doubt` if this rate, over the kept draws, gives reason to."""

@@ -1,4 +1,4 @@
-"""A traced model as a graph of primitives. Only this module reads jaxprs.
+"""A traced model as a graph of primitives. Only this module and `structure` read jaxprs.
 
 Calls are inlined, and whatever depends on data alone is folded into a NumPy constant. Control flow
 and functions with custom derivatives stay as single nodes, so evaluation keeps their meaning.
@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -198,25 +198,6 @@ def nested_jaxprs(params: dict[str, Any]) -> Iterator[Any]:
                 yield inner
                 for equation in inner.eqns:
                     yield from nested_jaxprs(equation.params)
-
-
-def hoist(function: Callable[..., Any], *examples: Any) -> "Hoisted":
-    """Trace a function, so that the arrays which it closes over can be passed as arguments."""
-    closed, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
-
-    def run(constants: list[Any], leaves: list[Any]) -> list[Any]:
-        return jax.core.eval_jaxpr(closed.jaxpr, constants, *leaves)
-
-    nested = [inner for equation in closed.eqns for inner in nested_jaxprs(equation.params)]
-    buried = [const for inner in nested for const in getattr(inner, "consts", ())]
-    return Hoisted(run, list(closed.consts), buried, jax.tree.structure(shapes))
-
-
-class Hoisted(NamedTuple):
-    run: Callable[[list[Any], list[Any]], list[Any]]  # Of the constants and the arguments' leaves.
-    constants: list[Any]
-    buried: list[Any]  # Constants of inner calls, which stay where they are.
-    results: Any  # The structure of the function's result.
 
 
 def ancestors(outputs: Iterable[Var], stop: Callable[[Var], bool] = lambda _: False) -> list[Node]:

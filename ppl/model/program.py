@@ -1,41 +1,46 @@
 """Compiling a function so that the arrays it closes over are arguments, not constants."""
 
-import hashlib
-import pickle
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
+from jax.sharding import NamedSharding, PartitionSpec
 
-from ppl.model.graph import hoist
+from ppl.hardware import exact_products
+from ppl.model.structure import jaxpr_structure
 
 KEPT_EXECUTABLES = 32
 OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}  # Compiles faster, runs no slower.
-_executables: OrderedDict[bytes, Any] = OrderedDict()
+_executables: OrderedDict[Any, Any] = OrderedDict()
 
 
 class Program:
     """`function`, compiled for arguments shaped like `examples`.
 
+    With `rows`, each device runs it on its own rows of every argument: `examples` are one device's.
     Programs that differ only in the numbers they close over share one executable, so a model
     refitted to new data of the same structure compiles nothing.
     """
 
-    def __init__(self, function: Callable[..., Any], *examples: Any) -> None:
-        run, constants, buried, self._results = hoist(function, *examples)
+    def __init__(
+        self, function: Callable[..., Any], *examples: Any, rows: NamedSharding | None = None
+    ) -> None:
+        with exact_products():
+            closed, self.shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
+        self._results = jax.tree.structure(self.shapes)
         with jax.ensure_compile_time_eval():
-            self._constants = jax.device_put(constants)
-        arguments = self._constants, jax.tree.leaves(examples)
-        lowered = jax.jit(run, keep_unused=True).lower(*arguments)
-        text = lowered.as_text()
-        if "callback" in text:  # The text does not say which Python function is called back.
-            self._executable = lowered.compile(OPTIONS)
-            return
-        # JAX keeps large buried constants with the executable, and out of the text.
-        key = hashlib.sha256(pickle.dumps((text, buried))).digest()
-        self._executable = _executables[key] = _executables.pop(key, None) or lowered.compile(
-            OPTIONS
+            everywhere = rows and NamedSharding(rows.mesh, PartitionSpec())
+            self._constants = [place(x, everywhere) for x in closed.consts]
+
+        def run(constants: list[Any], leaves: list[Any]) -> list[Any]:
+            return jax.core.eval_jaxpr(closed.jaxpr, constants, *leaves)
+
+        where = rows or jax.config.jax_default_device
+        key = jaxpr_structure(closed.jaxpr), len(closed.consts), where, jax.config.jax_enable_x64
+        self._executable = _executables[key] = _executables.pop(key, None) or _compile(
+            run, self._constants, closed.in_avals, rows
         )
         if len(_executables) > KEPT_EXECUTABLES:
             _executables.popitem(last=False)
@@ -43,3 +48,28 @@ class Program:
     def __call__(self, *args: Any) -> Any:
         results = self._executable(self._constants, jax.tree.leaves(args))
         return jax.tree.unflatten(self._results, results)
+
+
+def place(array: Any, sharding: NamedSharding | None) -> jax.Array:
+    """An array on its devices. Where they span processes, each supplies its own part."""
+    if sharding is None or sharding.is_fully_addressable:
+        return jax.device_put(array, sharding)
+    return jax.make_array_from_callback(np.shape(array), sharding, array.__getitem__)
+
+
+def _compile(
+    run: Callable[..., Any], constants: list[Any], inputs: list[Any], rows: NamedSharding | None
+) -> Any:
+    if rows:
+        specs, count = (PartitionSpec(), rows.spec), rows.mesh.size
+        run = jax.shard_map(
+            jax.jit(run), mesh=rows.mesh, in_specs=specs, out_specs=rows.spec, check_vma=False
+        )
+        shapes = [(count * x.shape[0], *x.shape[1:]) for x in inputs]
+    else:
+        shapes = [x.shape for x in inputs]
+    leaves = [
+        jax.ShapeDtypeStruct(shape, x.dtype, sharding=rows, weak_type=x.weak_type)
+        for shape, x in zip(shapes, inputs, strict=True)
+    ]
+    return jax.jit(run, keep_unused=True).lower(constants, leaves).compile(OPTIONS)

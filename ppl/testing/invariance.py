@@ -13,9 +13,13 @@ from scipy import special
 from ppl.api.infer import check_model
 from ppl.api.model import Model
 from ppl.arrays import Floats, Values
-from ppl.inference.chains import Chains
+from ppl.inference.chains import Chains, State, prepare
 from ppl.inference.kernels.base import Kernel, check_kernel_type
+from ppl.inference.placement import place_chains
+from ppl.inference.recording import Recording
 from ppl.inference.transition import Transition
+from ppl.inference.warmup import Warmup
+from ppl.keys import chain_keys
 from ppl.model.program import Program
 from ppl.model.target import Site, Target
 from ppl.testing import reference
@@ -62,12 +66,16 @@ def _advance(
     """Each start after one step, and after all. A group's starts share one warmed-up chain."""
     groups, starts = next(iter(before.values())).shape[:2]
     origins = [{name: x[k, -1] for name, x in before.items()} for k in range(groups)]
-    chains = Chains(transition, origins, sites, 1, rng, Program, longest=STEPS)
-    chains.warm_up(chains.warmup_chunks(None), lambda _: None)
-    ends = []
+    state = State(chain_keys(rng, groups), *prepare(transition, origins, Program), {})
+    chains = Chains(transition, state, Recording(sites), 1, place_chains(), Program, longest=STEPS)
+    warmup, ends = Warmup(chains, None), []
+    while not warmup.finished:
+        warmup.advance(warmup.chunks)
+    state, room = chains.state, chains.room(STEPS)
     for k in range(starts):
-        chains.restart({name: x[:, k] for name, x in before.items()})
-        ends.append({n: x[:, [0, -1]] for n, x in chains.draw(STEPS, lambda _: None).items()})
+        chains.restart(state._replace(values={name: x[:, k] for name, x in before.items()}))
+        chains.draw(room, 0, STEPS)
+        ends.append({name: x[:, [0, -1]] for name, x in room.sites.items()})
     return [
         before | {name: np.stack([end[name][:, step] for end in ends], 1) for name in ends[0]}
         for step in (0, 1)

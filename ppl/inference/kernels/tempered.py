@@ -98,6 +98,7 @@ class _AtEachLevel(Update):
         self.update, self.levels = update, levels
         self.label, self.doubt, self.settles = update.label, update.doubt, update.settles
         self.warmup, self.longest_run = update.warmup, update.longest_run
+        self.cost = levels * update.cost
 
     def initial_tuning(self) -> Tuning:
         return jax.tree.map(lambda x: np.stack([x] * self.levels), self.update.initial_tuning())
