@@ -4,6 +4,7 @@ from ppl.inference.kernels.base import Kernel
 from ppl.inference.kernels.collapsed import Collapsed
 from ppl.inference.kernels.cycle import Cycle
 from ppl.inference.kernels.gibbs import Gibbs
+from ppl.inference.kernels.hmc import HMC
 from ppl.inference.kernels.independence import Independence
 from ppl.inference.kernels.metropolis import Metropolis
 from ppl.inference.kernels.mix import Mix
@@ -17,6 +18,7 @@ from ppl.inference.kernels.tempered import Tempered
 from ppl.inference.kernels.whitened import Whitened
 
 __all__ = [
+    "HMC",
     "NUTS",
     "Collapsed",
     "Cycle",

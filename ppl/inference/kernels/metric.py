@@ -1,4 +1,4 @@
-"""The metric of NUTS: BlackJAX's Fisher estimators, on the pooled draws of a window.
+"""The Hamiltonian metric: BlackJAX's Fisher estimators, on the pooled draws of a window.
 
 They match the draws' covariance to the inverse of their gradients'. For a normal posterior that is
 exact as soon as the draws span the space, and within Gibbs it leans towards the conditional's.
@@ -41,6 +41,29 @@ def fit(positions: Array, gradients: Array, previous: Metric, rank: int) -> Metr
     x, g = ((a - a.mean(1, keepdims=True)).reshape(-1, size)[rows] for a in (positions, gradients))
     spanned = chains * steps >= 4 * min(size, 4 * rank)
     return to_host(_fit(x, g, previous, spanned, rank=min(rank, size)))
+
+
+def widest_spread(positions: Array, metric: Metric) -> Array:
+    """The largest standard deviation of `(chains, steps, size)` draws, in the metric's units."""
+    xp, size = positions.__array_namespace__(), positions.shape[-1]
+    x = (positions - positions.mean(1, keepdims=True)).reshape(-1, size)
+    x = xp.nan_to_num(x[:: max(len(x) // (4 * ROWS), 1)])
+    if isinstance(metric, tuple):
+        scales, axes, stretch = metric
+        x = x / scales + (x / scales) @ axes * (stretch**-0.5 - 1) @ axes.T
+    elif metric.ndim == 1:
+        x = x / xp.sqrt(metric)
+    else:
+        scales = xp.sqrt(xp.diag(metric))
+        values, axes = xp.linalg.eigh(metric / xp.outer(scales, scales))
+        x = (x / scales) @ axes / xp.sqrt(xp.maximum(values, 1e-12))
+    # The direction comes from other draws than its spread, which noise would otherwise inflate.
+    seen, unseen = x[: len(x) // 2], x[len(x) // 2 :]
+    direction = x[0]
+    for _ in range(10):
+        direction = seen.T @ (seen @ direction)
+        direction = direction / (xp.linalg.norm(direction) + 1e-30)
+    return xp.sqrt(xp.maximum(xp.mean((unseen @ direction) ** 2), xp.mean(x**2, axis=0).max()))
 
 
 @partial(jax.jit, static_argnames="rank")
