@@ -1,12 +1,8 @@
 """Taking a run to its end, as a fit that can be continued."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
-
-import numpy as np
 
 from ppl import storage
 from ppl.api import spelling
@@ -83,11 +79,6 @@ def open_checkpoint(path: storage.PathLike, model: Model | None = None) -> Fit:
     return _as_fit(snapshot, gather(snapshot.draws, snapshot.header["drawn"]), model)
 
 
-def check_same_model(state: Mapping[str, np.ndarray], model: Model) -> None:
-    """Raise `ModelError` unless a fit with this `state` is of this model and its data."""
-    check_same(from_state(dict(state)).header["origin"]["model"], identify(model), "The fit")
-
-
 def _complaints(run: Run, diagnosis: Diagnosis) -> list[str]:
     settings, chains, stats = run.settings, run.chains, run.chains.stats()
     rhat = diagnosis.chance_rhat(settings.chains) if settings.draws else MAX_RHAT
@@ -111,11 +102,8 @@ def _as_fit(snapshot: Snapshot, draws: Draws, model: Model | None) -> Fit:
         means, variances = sums.moments(header["drawn"])
         moments[name] = Moments(means.mean(0), variances.mean(0) + means.var(0))
     complaints = header.get("complaints", ["The run had not finished, so it was not diagnosed."])
-    sites = [model.traced.recorded[name] for name in settings["keep"]] if model else []
     return Fit(
         draws=kept,
-        labels={site.name: _labels(model, site) for site in sites},
-        incomplete={site.name: site.gaps.data for site in sites if site.gaps},
         converged=not complaints,
         seed=settings["seed"],
         plan=header["plan"]["text"],
@@ -126,10 +114,5 @@ def _as_fit(snapshot: Snapshot, draws: Draws, model: Model | None) -> Fit:
         sample_stats=draws.figures,
         state=as_state(header, snapshot.groups | {"watched": watched}),
         resume=resume,
+        warnings=complaints,
     )
-
-
-def _labels(model: Any, site: Any) -> Any:
-    coords, shape = model.dataset.coords, site.gaps.data.shape if site.gaps else site.shape
-    dims = site.dims or ("",) * len(shape)
-    return [coords.get(dim, range(size)) for dim, size in zip(dims, shape, strict=True)]

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import jax
@@ -13,6 +13,7 @@ from ppl.arrays import Array, Values, is_traced, to_host
 from ppl.errors import ConvergenceWarning, check_count
 from ppl.inference.starts import check_start, find_start, given_start
 from ppl.inference.transition import Info, Transition, Tuning, merge_steps
+from ppl.model.lapack import guarded_jit
 from ppl.model.target import Target
 
 SHORTEST_WINDOW, MAX_WINDOWS = 25, 6
@@ -40,9 +41,9 @@ class Sampler:
         """The kernels that an `Outcome` lists."""
         for doubt in filter(None, (update.doubt for update in self._transition.updates)):
             warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
-        self._search = jax.jit(lambda key, given: find_start(key, target(), given))
-        self._step = jax.jit(lambda key, state: self._advance(key, state, False))
-        self._warm_up = jax.jit(self._adapt, static_argnums=2)
+        self._search = guarded_jit(lambda key, given: find_start(key, target(), given))
+        self._step = guarded_jit(lambda key, state: self._advance(key, state, False))
+        self._warm_up = cache(lambda steps: guarded_jit(partial(self._adapt, steps=steps)))
 
     def init(self, key: Array, values: Values | None = None) -> State:
         """A state at `values`, with a random valid start for each site left out."""
@@ -60,7 +61,7 @@ class Sampler:
 
     def warmup(self, key: Array, state: State, steps: int) -> State:
         """The state after `steps` steps of adaptation, rounded up to whole windows."""
-        return self._warm_up(key, state, steps) if check_count("steps", steps, 0) else state
+        return self._warm_up(steps)(key, state) if check_count("steps", steps, 0) else state
 
     @property
     def _transition(self) -> Transition:

@@ -9,6 +9,7 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from ppl.hardware import exact_products
+from ppl.model.lapack import guarded_jit
 from ppl.model.structure import jaxpr_structure
 
 KEPT_EXECUTABLES = 32
@@ -63,7 +64,7 @@ def _compile(
     if rows:
         specs, count = (PartitionSpec(), rows.spec), rows.mesh.size
         run = jax.shard_map(
-            jax.jit(run), mesh=rows.mesh, in_specs=specs, out_specs=rows.spec, check_vma=False
+            guarded_jit(run), mesh=rows.mesh, in_specs=specs, out_specs=rows.spec, check_vma=False
         )
         shapes = [(count * x.shape[0], *x.shape[1:]) for x in inputs]
     else:
@@ -72,4 +73,4 @@ def _compile(
         jax.ShapeDtypeStruct(shape, x.dtype, sharding=rows, weak_type=x.weak_type)
         for shape, x in zip(shapes, inputs, strict=True)
     ]
-    return jax.jit(run, keep_unused=True).lower(constants, leaves).compile(OPTIONS)
+    return guarded_jit(run, keep_unused=True).lower(constants, leaves).compile(OPTIONS)
