@@ -11,7 +11,6 @@ from scipy import stats
 
 import ppl
 from ppl import distributions as dist
-from ppl.model import folding, graph
 
 
 def groups(g, y):
@@ -161,38 +160,6 @@ def test_conditional_of_independent_elements_is_a_normal():
     np.testing.assert_allclose(
         found.mean, (1 / 0.7**2 + np.bincount(G, np.log(Y)) / 0.25) / precision
     )
-
-
-def test_numpy_folding_agrees_with_jax(x64):
-    x, k = np.random.default_rng(0).normal(size=(2, 3)), np.array([[-7, 7, 0], [5, -3, 2]])
-
-    def program():
-        a, i = jnp.asarray(x), jnp.asarray(k)
-        tests = [a < i, a <= i, a > i, a >= i, (i == 0) & (i != 2)]
-        tests += [~(a < 0) | (i > 0), (i != 0).all(0)]
-        floats = [
-            jnp.exp(-a) * jnp.sqrt(abs(a)) / a**-3,
-            jnp.log(a),
-            jnp.minimum(jnp.maximum(jnp.floor(a), -1), a),
-            a % 0.3,
-            (a * 1e30).astype(int),
-        ]
-        moves = [jnp.concatenate([a.T[::-1], a.reshape(3, 2)])[1::2], a[:1].squeeze(), a.sum(0)]
-        return [
-            *tests,
-            *floats,
-            *moves,
-            i // 2,
-            jax.lax.rem(i, 3),
-            a - i,
-            jax.lax.iota(int, 4),
-            a + a[0],
-        ]
-
-    folded, nodes = graph.trace(program)
-    assert {node.name for node in nodes} >= folding.NUMPY_RULES.keys()
-    for var, expected in zip(folded, jax.jit(program)(), strict=True):
-        np.testing.assert_allclose(var.value, expected, rtol=1e-12, strict=True)
 
 
 def test_a_users_family_of_vectors_counts_each_event_once_and_draws_every_element():

@@ -56,8 +56,13 @@ def test_the_summary_has_arvizs_figures(length):
     }
     assert list(table.columns) == list(expected)
     np.testing.assert_allclose(table.to_numpy().T, list(expected.values()), rtol=1e-9)
-    nested = ppl.Fit({"x": x}, superchains=np.array([0, 0, 1, 1])).summary().r_hat
-    np.testing.assert_allclose(nested, array_stats.rhat_nested(x, [0, 0, 1, 1], "rank", 0, 1))
+
+
+def test_many_short_chains_get_the_r_hat_that_infer_judged():
+    x = RNG.normal(size=(512, 4, 2))
+    anchors = np.column_stack([RNG.normal(size=512), x[..., 1].mean(1)])
+    table = ppl.Fit({"x": x}, state={"anchors/x": anchors}).summary()
+    assert table.r_hat["x[0]"] < 1.01 < 1.05 < table.r_hat["x[1]"]  # The second remembers its past.
 
 
 def test_the_summary_of_odd_draws():

@@ -10,10 +10,12 @@ import jax
 import numpy as np
 
 from ppl.analysis.holes import without_unread_nan
+from ppl.analysis.tables import with_late_look_ups
 from ppl.api.likelihood import likelihood
 from ppl.arrays import Array, Values, is_traced, to_host
 from ppl.distributions import Distribution
 from ppl.errors import ModelError, as_names, check_count, check_names, quoted
+from ppl.hardware import exact_products
 from ppl.inference.conditionals import derive
 from ppl.keys import key_data
 from ppl.model.bare_density import as_model_function, start_values
@@ -67,10 +69,9 @@ class Model:
             self._traces[True] = self._trace()
 
     def _trace(self) -> Traced:
-        # A product's precision is fixed when it is traced, and a GPU's default is below float32.
-        with jax.default_matmul_precision("highest"):
+        with exact_products():
             traced = trace_model(self.dataset, self._start)
-        return replace(traced, target=without_unread_nan(traced.target))
+        return replace(traced, target=with_late_look_ups(without_unread_nan(traced.target)))
 
     @property
     def traced(self) -> Traced:
@@ -118,7 +119,7 @@ class Model:
     ) -> dict[str, np.ndarray]:
         """Draws of every site from the prior, observed ones too, each of shape `(draws, ...)`."""
         count = check_count("draws", draws)
-        with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        with jax.enable_x64(True):
             fixed = conform(given or {}, self.traced.drawn)
             recipe = prior_recipe(self.dataset, fixed)
             size = 8 * count * sum(var.size for var in recipe.results)

@@ -14,6 +14,7 @@ from ppl.model import graph
 from ppl.model.dataset import Dataset
 from ppl.model.gaps import Gaps
 from ppl.model.graph import Node, Point, Var
+from ppl.model.lapack import guarded_jit
 from ppl.model.source import Source
 
 _INDEXES = {"gather", "scatter", "scatter-add", "dynamic_slice", "dynamic_update_slice"}
@@ -87,7 +88,7 @@ def _index_fault(node: Node, values: Values) -> str | None:
     def run(values: Values) -> Any:
         return node.apply(*Point(values).evaluate(node.inputs))
 
-    return jax.jit(checkify.checkify(run, errors=checkify.index_checks))(values)[0].get()
+    return guarded_jit(checkify.checkify(run, errors=checkify.index_checks))(values)[0].get()
 
 
 def _constant_indices(node: Node) -> Iterator[tuple[Var, Any, int, int]]:

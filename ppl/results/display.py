@@ -22,10 +22,10 @@ def headline(fit: "Fit") -> str:
 
 def as_html(fit: "Fit") -> str:
     """The verdict, the first rows of each site and the plan. Users' text is escaped."""
-    table = Table(0.9, diagnostics=True, superchains=fit.superchains)
+    table = Table(0.9, diagnostics=True)
     for name in list(fit)[:MOST_SITES]:
         names = itertools.islice(fit.row_names(name), ROWS_PER_SITE)
-        table.add(names, fit.elements(name)[..., :ROWS_PER_SITE])
+        table.add(names, fit.elements(name)[..., :ROWS_PER_SITE], fit.anchors(name))
     frame = table.frame()
     total = sum(fit.elements(name).shape[2] for name in fit)
     total += sum(moments.mean.size for moments in fit.moments.values())

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ppl.results.fit import Fit
 
 KIND, VERSION = "fit", 1
-GROUPS = "draws", "mean", "variance", "observed", "sample_stats", "state", "chains"
+GROUPS = "draws", "mean", "variance", "observed", "sample_stats", "state"
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,7 +56,6 @@ def save(fit: "Fit", path: storage.PathLike) -> None:
         "observed": outline.observed,
         "sample_stats": fit.sample_stats,
         "state": fit.state,
-        "chains": {} if fit.superchains is None else {"superchains": fit.superchains},
     }
     arrays = {f"{group}/{name}": x for group in GROUPS for name, x in groups[group].items()}
     storage.write(path, KIND, VERSION, header, arrays)
@@ -83,7 +82,6 @@ def read(path: storage.PathLike) -> dict[str, Any]:
             "moments": {name: (x, groups["variance"][name]) for name, x in groups["mean"].items()},
             "sample_stats": groups["sample_stats"],
             "state": groups["state"],
-            "superchains": groups["chains"].get("superchains"),
             "outline": outline,
         }
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:

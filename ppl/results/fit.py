@@ -38,8 +38,6 @@ class Fit(Draws):
     """
 
     draws: dict[str, np.ndarray]
-    labels: Any = None
-    incomplete: Any = None
     converged: bool = False
     seed: int = 0
     """Passed to `infer` again, it gives the same draws."""
@@ -57,13 +55,11 @@ class Fit(Draws):
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
     """What happened at each draw, as `(chains, draws)` arrays under ArviZ's names."""
     state: dict[str, np.ndarray] = field(default_factory=dict)
-    """Where the chains stopped, with their tuning and settings. Only `resume` reads it."""
+    """Where the chains stopped, with their tuning and settings. It is `resume`'s to read."""
     resume: Callable[["Fit", int], "Fit"] | None = None
     """Continues the chains of a fit by so many draws."""
     warnings: list[str] = field(default_factory=list)
     """Why the fit has not `converged`."""
-    superchains: np.ndarray | None = None
-    """For many short chains: the group of each, by which R-hat is nested."""
     outline: Outline = None  # type: ignore[assignment]
     """The sites' dimensions, labels and observations. By default, the model's."""
     identity: dict[str, Any] | None = None
@@ -80,6 +76,11 @@ class Fit(Draws):
         """The number of chains, and of draws in each."""
         return super().shape if self.draws else tuple(self.state["shape"].tolist())
 
+    def anchors(self, site: str) -> np.ndarray | None:
+        """For many short chains: `(chains, elements)` values by which nested R-hat groups them."""
+        found = self.state.get(f"anchors/{site}")
+        return None if found is None else found.reshape(len(found), found[0].size)
+
     def summary(
         self, sites: Sites = None, prob: float = 0.9, *, diagnostics: bool = True
     ) -> "pd.DataFrame":
@@ -88,10 +89,10 @@ class Fit(Draws):
         Of a site with missing observations, only those are listed. The last four columns take most
         of the time, and `diagnostics=False` leaves them out.
         """
-        table = Table(prob, diagnostics, self.superchains)
+        table = Table(prob, diagnostics)
         for name in self._chosen(sites, [*self, *self.moments]):
             if name in self:
-                table.add(self.row_names(name), self.elements(name))
+                table.add(self.row_names(name), self.elements(name), self.anchors(name))
             else:
                 table.add_moments(self.row_names(name), *self.moments[name])
         return table.frame()
@@ -129,7 +130,7 @@ class Fit(Draws):
         """
         model, new_data = self._fitted_model("predict"), {**(data or {}), **new_data}
         wanted = None if sites is None else list(dict.fromkeys(as_names(sites)))
-        with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        with jax.enable_x64(True):
             predictive = Predictive(
                 model.dataset, model.traced, new_data, coords, wanted, as_names(resample or ())
             )

@@ -1,6 +1,6 @@
 """Tables of draws. Every diagnostic in them is ArviZ's."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
@@ -8,11 +8,11 @@ import numpy as np
 from scipy import special
 
 from ppl.arrays import Array, Floats
+from ppl.inference.diagnostics import nested_rhat
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Labels = list
 BLOCK_NUMBERS = 250_000
 DIAGNOSTICS = ["ess_bulk", "ess_tail", "r_hat", "mcse_mean"]
 
@@ -20,24 +20,29 @@ DIAGNOSTICS = ["ess_bulk", "ess_tail", "r_hat", "mcse_mean"]
 class Table:
     """Collects rows: mean, sd, a central interval and, with `diagnostics`, ESS, R-hat and MCSE."""
 
-    def __init__(self, prob: float, diagnostics: bool, superchains: Array = None) -> None:
+    def __init__(self, prob: float, diagnostics: bool) -> None:
         if not 0 < prob < 1:
             raise ValueError(f"`prob` must be between 0 and 1, not {prob!r}.")
         self._tails = (1 - prob) / 2, (1 + prob) / 2
-        self._diagnostics, self._superchains = diagnostics, superchains
+        self._diagnostics = diagnostics
         interval = [f"{100 * tail:g}%" for tail in self._tails]
         self._columns = ["mean", "sd", *interval, *DIAGNOSTICS * diagnostics]
         self._names: list[str] = []
         self._rows: list[Floats] = [np.empty((0, len(self._columns)))]
 
-    def add(self, names: Iterable[str], draws: np.ndarray) -> None:
-        """A row for each element of `(chains, draws, elements)`."""
+    def add(self, names: Iterable[str], draws: np.ndarray, anchors: Array = None) -> None:
+        """A row for each of `(chains, draws, elements)`. With `anchors`, R-hat is nested."""
         self._names += names
         step = max(BLOCK_NUMBERS // max(draws.shape[0] * draws.shape[1], 1), 1)
         for start in range(0, draws.shape[2], step):
             block = np.moveaxis(np.ascontiguousarray(draws[..., start : start + step]), 2, 0)
+            block = np.ascontiguousarray(block, float)
             with np.errstate(all="ignore"):
-                self._rows.append(self._describe(np.ascontiguousarray(block, float)))
+                self._rows.append(rows := self._describe(block))
+                if self._diagnostics and anchors is not None:
+                    rhat = rows[:, self._columns.index("r_hat")]
+                    for k in np.flatnonzero(rows[:, 1] > 0):
+                        rhat[k] = nested_rhat(block[k], anchors[:, start + k])
 
     def add_moments(self, names: Iterable[str], mean: np.ndarray, variance: np.ndarray) -> None:
         self._names += names
@@ -58,7 +63,7 @@ class Table:
         columns = [flat.mean(1), sd, *interval]
         if self._diagnostics:
             figures = np.full((len(DIAGNOSTICS), len(x)), np.nan)
-            if x.shape[2] >= 4 and (known := ~np.isnan(flat).any(1)).any():
+            if x.shape[2] >= 8 and (known := ~np.isnan(flat).any(1)).any():
                 figures[:, known] = self._diagnose(x[known], sd[known], low[known], high[known])
             columns += list(figures)
         return np.column_stack(columns)
@@ -71,10 +76,7 @@ class Table:
         split = np.concatenate([x[..., :half], x[..., -half:]], axis=1)
         bulk = _normal_scores(split)
         spread = _normal_scores(abs(split - np.median(split, (1, 2), keepdims=True)))
-        rhat: Callable[[Floats], Floats] = partial(array_stats.rhat, method="identity")
-        if self._superchains is not None:
-            ids = np.tile(self._superchains, 2)
-            rhat = partial(array_stats.rhat_nested, superchain_ids=ids, method="identity")
+        rhat = partial(array_stats.rhat, method="identity")
         ess = partial(array_stats.ess, method="identity")
         tail = np.minimum(*(ess(split <= cut[:, None, None]) for cut in (low, high)))
         # ArviZ takes a range under 1e-15 for a constant, whatever the units.
