@@ -200,7 +200,7 @@ class Run:
         origins = {
             name: Origin(
                 recording.stored(name, self.starts[name]),
-                recording.stored(name, np.asarray(site.varies)[None])[0],
+                recording.stored(name, np.asarray(site.varies, float)[None])[0] > 0,
             )
             for site in recording.sites
             if (name := site.name) in latents and site.free_size

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from ppl import storage
+from ppl.api.journal import VERSION
 from ppl.arrays import Values
 from ppl.inference.recording import Draws, Sums
 
@@ -49,12 +51,14 @@ def as_draws(groups: Mapping[str, Values]) -> Draws:
 def as_state(header: Mapping[str, Any], groups: Mapping[str, Values]) -> Values:
     """The form of `Fit.state`."""
     shape = np.array([header["settings"]["chains"], header["drawn"]])
-    text = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    text = np.frombuffer(json.dumps({**header, "version": VERSION}).encode(), np.uint8)
     return {"header": text, "shape": shape} | flatten(groups)
 
 
 def from_state(state: Values) -> Snapshot:
-    return Snapshot(json.loads(state["header"].tobytes()), nest(state))
+    header = json.loads(state["header"].tobytes())
+    storage.check_version(header["version"], VERSION, "The state of this fit's chains")
+    return Snapshot(header, nest(state))
 
 
 def named_leaves(tree: Any) -> Values:

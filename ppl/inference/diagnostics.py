@@ -95,10 +95,14 @@ def nested_rhat(x: Floats, anchors: np.ndarray) -> float:
     """The R-hat of superchains, each made of enough short chains to have 500 effective draws.
 
     Chains are grouped by their `anchors`: where this element was, halfway through warm-up. The
-    superchains then agree only if the chains have forgotten that.
+    superchains then agree only if the chains have forgotten that. If some chains have never met
+    the others, it is the plain R-hat, since a superchain would dilute a few that are lost.
     """
     from arviz_stats.base import array_stats
 
+    lows, highs = np.minimum(x.min(1), anchors), np.maximum(x.max(1), anchors)
+    if np.any(np.sort(lows)[1:] > np.sort(highs)[:-1]):
+        return float(array_stats.rhat(x))
     ess = min(array_stats.ess(y, method="bulk") for y in (x, np.abs(x - np.median(x))))
     count = int(np.clip(np.nan_to_num(ess) // SUPERCHAIN_ESS, LEAST_SUPERCHAINS, len(x)))
     # Chains that do not divide evenly are left out from the middle, where they tell the least.

@@ -1,14 +1,19 @@
 """Hamiltonian Monte Carlo with trajectories of one length for all chains."""
 
+import copy
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
 from ppl.arrays import Array
+from ppl.hardware import Hardware
 from ppl.inference.diagnostics import rough_ess
 from ppl.inference.kernels import metric
+from ppl.inference.kernels.base import Kernel
 from ppl.inference.kernels.hamiltonian import Hamiltonian, Leapfrog, Tuning
+from ppl.inference.kernels.nuts import NUTS
 from ppl.inference.transition import Info
 
 REACH = 2.25
@@ -60,3 +65,21 @@ class HMC(Hamiltonian):
     """
 
     update = _FixedLength
+
+
+def lockstep_first(plans: Iterable[Kernel]) -> Iterator[Kernel]:
+    """For many chains, each plan that uses `NUTS` is first tried with `HMC` in its place."""
+    for plan in plans:
+        if Hardware.current().many_chains and repr(other := _in_lockstep(plan)) != repr(plan):
+            yield other
+        yield plan
+
+
+def _in_lockstep(part: Any) -> Any:
+    if isinstance(part, NUTS):
+        kernel = HMC(*part.sites, rank=part.rank)
+        return kernel.because(part.reason).unless_dearer_than(part.fair_price)
+    if isinstance(part, Kernel):
+        part = copy.copy(part)
+        vars(part).update({name: _in_lockstep(x) for name, x in vars(part).items()})
+    return tuple(map(_in_lockstep, part)) if type(part) is tuple else part
