@@ -25,6 +25,7 @@ from ppl.inference import (
     Repeat,
     Slice,
     Tempered,
+    Whitened,
 )
 from ppl.inference.kernels.t_mixture import TMixture
 
@@ -158,6 +159,29 @@ def test_a_bound_kernel_keeps_exact_draws_exact_in_a_users_own_loop(kernel):
     assert stats.kstest(np.asarray(end.values["a"]), exact.cdf).pvalue > 1e-4
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("inner", [Independence, RandomWalk])
+def test_a_whitened_kernel_warms_up_and_steps_under_jit_and_vmap(inner):
+    def model():
+        centre = ppl.sample("centre", dist.Normal(0, 1))
+        ppl.sample("y", dist.Poisson(jnp.exp(ppl.sample("u", dist.Normal(centre, 1)))), obs=4)
+
+    sampler = Whitened(inner("centre"), over="u").bind(ppl.Model(model))
+
+    def run(key):
+        keys = jax.random.split(key, 2002)
+        state = sampler.warmup(keys[0], sampler.init(keys[1]), 300)
+        return jax.lax.scan(lambda s, k: (sampler.step(k, s)[0], s.values), state, keys[2:])[1]
+
+    draws = jax.jit(jax.vmap(run))(jax.random.split(jax.random.key(0), 8))
+    grid = np.linspace(-8, 5, 2001)
+    weights = stats.norm(0, 2**0.5).pdf(grid) * stats.poisson(np.exp(grid)).pmf(4)
+    mean = np.average(grid, weights=weights)
+    variance = np.average((grid - mean) ** 2, weights=weights)
+    assert_moments(np.asarray(draws["u"]), mean, variance)
+    assert_moments(np.asarray(draws["centre"]), mean / 2, 1 / 2 + variance / 4)
+
+
 def test_a_bound_kernel_reports_each_part_and_refuses_an_impossible_start():
     sampler = Cycle(Gibbs("a"), RandomWalk("b", scale=1e6)).bind(ppl.Model(chain))
     _, outcome = sampler.step(jax.random.key(1), sampler.init(jax.random.key(0)))
@@ -188,7 +212,7 @@ def far_modes(values):
 def test_tempering_weighs_modes_that_trap_the_kernel_inside_it():
     model = ppl.Model.from_log_density(far_modes, {"x": [-8.0, -8.0]})
     assert np.all(fit(model, RandomWalk("x"))["x"] < 0)
-    assert_expectation(fit(model, Tempered(RandomWalk("x")))["x"] > 0, 0.7)
+    assert_expectation(fit(model, Tempered(RandomWalk("x")), draws=20_000)["x"] > 0, 0.7)
     with pytest.warns(ppl.ConvergenceWarning, match="hardly ever swap"):
         fit(model, Tempered(RandomWalk("x"), [1e6]))
 
@@ -214,6 +238,17 @@ def test_tempering_takes_in_the_sites_left_out_and_so_crosses_modes_that_a_child
 
     draws = fit(ppl.Model(model), Tempered(RandomWalk("x")), init={"x": 3.0, "square": 9.0})
     assert repr(draws.plan) == "Tempered(Cycle(RandomWalk('x'), Gibbs('square')))"
+    assert_expectation(draws["x"] > 0, 0.5)
+
+
+def test_tempering_heats_a_prior_of_any_family_that_ties_its_site_to_a_curve():
+    def model():
+        x = ppl.sample("x", dist.Normal(0, 3))
+        square = ppl.sample("square", dist.Gamma(900, 900 / (x**2 + 1)))
+        ppl.sample("y", dist.Normal(square, 0.1), obs=10.0)
+
+    kernel = Tempered(RandomWalk("x", "square", elementwise=True))
+    draws = fit(ppl.Model(model), kernel, init={"x": 3.0, "square": 10.0}, draws=20_000)
     assert_expectation(draws["x"] > 0, 0.5)
 
 

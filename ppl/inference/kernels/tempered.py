@@ -8,11 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ppl.analysis.affine import obstacles
 from ppl.arrays import Array, Values, is_traced
 from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites, nested
 from ppl.inference.kernels.ladder import Swaps
 from ppl.inference.transition import Info, Run, Transition, Tuning, Update, last, merge_steps
-from ppl.model.target import Target
+from ppl.model.target import Target, Term
 from ppl.model.tempering import temper
 
 HOTTEST = 1e5
@@ -22,9 +23,9 @@ MAX_LEVELS = 48
 class Tempered(Kernel):
     """Runs `kernel` on copies of the chain at several temperatures, which swap their values.
 
-    Heat flattens the likelihood, the factors and any prior that may have several peaks, so hot
-    copies cross between modes. By default the `temperatures` run from 1 to 100,000, and warm-up
-    spaces them so that all neighbours swap equally often.
+    Heat flattens the likelihood, the factors and any prior that may have several peaks or a
+    curved ridge, so hot copies cross between modes. By default the `temperatures` run from 1 to
+    100,000, and warm-up spaces them so that all neighbours swap equally often.
     """
 
     def __init__(self, kernel: Kernel, temperatures: Sequence[float] | None = None) -> None:
@@ -44,7 +45,7 @@ class Tempered(Kernel):
         size = sum(site.free_size for site in target.select(self.sites))
         levels = min(6 + math.ceil(6 * size**0.5), MAX_LEVELS)
         temperatures = np.array(self.temperatures or np.geomspace(1, HOTTEST, levels))
-        hot, power = temper(target, self.sites)
+        hot, power = heat(target, self.sites)
         swaps = Swaps(repr(self), hot, self.sites, power, temperatures, not self.temperatures)
         return _Tempered(self.kernel.transition(hot), swaps)
 
@@ -56,6 +57,21 @@ class Tempered(Kernel):
 
     def __repr__(self) -> str:
         return self._call(self.kernel)
+
+
+def heat(target: Target, sites: Sequence[str]) -> tuple[Target, str]:
+    """The target at any temperature, for a kernel of `sites`, and the site that holds its power."""
+    bent = {term.name for term in target.terms if term.plain_prior and _is_bent(term, sites)}
+    return temper(target, [site for site in sites if site not in bent])
+
+
+def _is_bent(prior: Term, sites: Sequence[str]) -> bool:
+    """Whether it may tie its site to a curve. Left cold, that would hold the hot copies too."""
+    parents = prior.reads.intersection(sites) - {prior.name}
+    if not prior.law:
+        return bool(parents)
+    centre = prior.law.parameters.get("loc", prior.law.parameters)
+    return any(obstacles(jax.tree.leaves(centre), parents))
 
 
 class _Tempered(Transition):
@@ -71,12 +87,15 @@ class _Tempered(Transition):
 
         def at_level(key: Array, values: Values, tunings: tuple[Tuning, ...]) -> Any:
             run = self.inner.advance(key, values, tunings, 1, adapting)
-            return values | run.end, run.tunings, run.infos
+            return run.end, run.tunings, run.infos
 
         def step(state: Any, keys: Array) -> tuple[Any, Any]:
-            copies, tunings, infos = jax.vmap(at_level)(keys[1:], state[1].copies, state[0])
-            ladder, info = swaps.exchange(keys[0], state[1]._replace(copies=copies))
-            cold = {name: ladder.copies[name][0] for name in swaps.sites}
+            moved, tunings, infos = jax.vmap(at_level)(keys[1:], state[1].copies, state[0])
+            ladder, info = swaps.exchange(
+                keys[0], state[1]._replace(copies=state[1].copies | moved)
+            )
+            # A kernel may carry along sites that are not its own.
+            cold = {name: ladder.copies[name][0] for name in (*swaps.sites, *moved)}
             return (tunings, ladder), (cold, (*map(_seen_from_cold, infos), info))
 
         start = tunings[:-1], swaps.join(tunings[-1], values, adapting)
