@@ -53,7 +53,10 @@ def check_kernel(model: Model, kernel: Kernel, *, seed: int = 0) -> None:
                 f"independent sampler: {sampler!r}."
             )
             print(note)
-        states = [before, *_advance(transition, sites, before, rng)]
+        every = list(target.sites.values())
+        states = [before, *_advance(transition, every, before, rng)]
+        # A kernel may carry along sites that are not its own.
+        sites = [s for s in every if s in sites or np.any(states[-1][s.name] != before[s.name])]
         densities = _local_densities(target, sites, states)
     faults += _faults(sites, states, densities, rng)
     if faults:
