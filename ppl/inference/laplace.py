@@ -12,7 +12,8 @@ MAX_ITERATIONS = 60
 PROBE = 0.05  # Of finite differences, in standard deviations.
 SEPARATE = 5  # Standard deviations between peaks that count as two.
 NEGLIGIBLE = 15  # Nats of mass below the best peak.
-RUGGED = 4  # With this many peaks found, more have probably been missed.
+RUGGED = 4  # With this many peaks found, more have probably been missed,
+DOMINANT = 1 / 4  # unless this share of the climbs, and `RUGGED` of them, ended on the best.
 Density = Callable[[Floats], float]
 
 
@@ -52,10 +53,14 @@ def laplace(
 
     peaks: list[Peak] = []
     copied: list[Peak] = []
+    ends: list[Peak | None] = []
     with np.errstate(all="ignore"):
         for origins in ([*starts[:4], *scattered(8 // size)], scattered(64 // size)):
-            for peak in filter(None, (climb(energy, origin) for origin in origins[:climbs])):
-                if not any(peak.near(other) for other in peaks):
+            ends += (latest := [climb(energy, origin) for origin in origins[:climbs]])
+            for peak in filter(None, latest):
+                # A broad, poor peak is near to everything, and must not hide a good one.
+                rivals = [other for other in peaks if other.log_mass > peak.log_mass - NEGLIGIBLE]
+                if not any(map(peak.near, rivals)):
                     alike = [other for other in peaks if abs(other.log_mass - peak.log_mass) < 1]
                     original = [other for other in alike if same(peak.place, other.place)]
                     copied += original
@@ -66,13 +71,15 @@ def laplace(
         return Approximation(starts, np.eye(size), False)
     best = max(peaks, key=lambda peak: peak.log_mass)
     places = np.array([peak.place for peak in peaks if peak.log_mass > best.log_mass - NEGLIGIBLE])
+    reached = sum(best.near(end) and end.log_mass > best.log_mass - 1 for end in ends if end)
+    rugged = len(peaks) >= RUGGED and not copied and reached < max(DOMINANT * len(ends), RUGGED)
     spread = np.vstack([best.root.T, (places - places.mean(0)) / len(places) ** 0.5])
     upper = np.linalg.qr(spread, mode="r")
     root = upper.T * np.sign(np.diag(upper))
     return Approximation(
         np.resize(places, starts.shape),
         root,
-        len(places) > 1 or (len(peaks) >= RUGGED and not copied),
+        len(places) > 1 or rugged,
         any(peak is best for peak in copied),
     )
 
