@@ -200,3 +200,27 @@ def test_switching_is_recognised_from_the_labels_alone():
 
     for other, expected in [((groups + 1) % 3, ["z"]), (groups, []), (groups[::-1], [])]:
         assert switched_sites({"z": np.stack([noisy(groups), noisy(other)])}) == expected
+
+
+def test_many_similar_elements_with_heavy_tails_are_not_switched_labels():
+    scales = abs(np.random.default_rng(0).standard_cauchy((4, 200, 300))).clip(0, 30)
+    scales[1, :20, 0] = 400
+    assert not switched_sites({"scales": scales})
+
+
+@pytest.mark.thorough
+def test_the_poor_local_peaks_of_an_ordered_mixture_raise_no_doubt():
+    rng = np.random.default_rng(0)
+    groups = rng.choice(3, 600, p=[0.3, 0.5, 0.2])
+    y = rng.normal(np.array([-5, 0, 6])[groups], 0.6)
+
+    def model():
+        z = ppl.sample(
+            "z", dist.Categorical(ppl.sample("w", dist.Dirichlet(np.ones(3)))), shape=600
+        )
+        mu = ppl.sample("mu", dist.Ordered(dist.Normal(0, 5)), shape=3)
+        ppl.sample("y", dist.Normal(mu[z], ppl.sample("s", dist.HalfNormal(2), shape=3)[z]), obs=y)
+
+    draws = fit(ppl.Model(model), draws=1000, keep="w")
+    assert draws.converged
+    assert_expectation(draws["w"], (np.bincount(groups) + 1) / 603)

@@ -1,6 +1,7 @@
 """Recognising modes that differ only in how a mixture's components are numbered."""
 
 from collections.abc import Mapping, Sequence
+from itertools import permutations
 
 import numpy as np
 
@@ -47,9 +48,11 @@ def _reordered(draws: Mapping[str, np.ndarray]) -> list[str]:
         return []
     x = np.concatenate([draws[name].reshape(*draws[name].shape[:2], -1) for name in names], axis=2)
     means, spreads = x[:16].mean(1), x[:16].std(1)
-    pairs = ((a, b, spread) for a, spread in zip(means, spreads, strict=True) for b in means)
-    swapped = any(is_relabelling(a, b, s) and np.any(abs(a - b) > 3 * s) for a, b, s in pairs)
-    return names if swapped else []
+    for (a, spread), (b, other) in permutations(zip(means, spreads, strict=True), 2):
+        # Among many similar elements, some order always matches: two must also be far apart.
+        if np.sum(abs(a - b) > 3 * np.maximum(spread, other)) > 1 and is_relabelling(a, b, spread):
+            return names
+    return []
 
 
 def label_switching(names: Sequence[str]) -> str:
