@@ -16,6 +16,7 @@ from ppl.inference.transition import Compiler
 from ppl.inference.turns import POSITION, trace_pieces
 from ppl.model.coordinates import Coordinates
 from ppl.model.graph import Point
+from ppl.model.target import Site, Target
 
 PATIENCE = 40
 """Sweeps of the walk in which nothing new moves, before it ends."""
@@ -27,10 +28,13 @@ NARROW = 5
 
 def frozen_doubt(coordinates: Coordinates, values: Values, compiler: Compiler) -> str:
     """Why a sweep from `values` cannot be trusted, or nothing."""
-    frozen = _Constraints(coordinates, values, compiler).frozen()
+    sites, target = coordinates.sites, coordinates.target
+    # An integral is costly to compile, and one over a normal block rules nothing out.
+    terms = tuple(t for t in target.terms if not t.integrates or _sums(t.integrates[0]))
+    plain = Coordinates(Target(target.sites, terms), [site.name for site in sites])
+    frozen = _Constraints(plain, values, compiler).frozen()
     if not frozen.any():
         return ""
-    sites = coordinates.sites
     owners = np.repeat([site.name for site in sites], [site.free_size for site in sites])
     return (
         f"A sweep cannot move {plural(int(frozen.sum()), 'element')} of "
@@ -38,6 +42,10 @@ def frozen_doubt(coordinates: Coordinates, values: Values, compiler: Compiler) -
         "one at a time, so the draws only repeat the start. Sample the free choices and compute "
         "the rest from them, or add a `Metropolis` kernel that moves tied elements together."
     )
+
+
+def _sums(over: tuple[Site, ...]) -> bool:
+    return any(site.support.discrete for site in over)
 
 
 class _Constraints:

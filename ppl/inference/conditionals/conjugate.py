@@ -16,6 +16,7 @@ from ppl.inference.conditionals.pairs import Kind, Pair, kind_of
 from ppl.inference.transition import Info
 from ppl.model import graph
 from ppl.model.graph import Point
+from ppl.model.lapack import guarded_jit
 from ppl.model.target import Law, Site, Target, Term
 
 
@@ -60,7 +61,9 @@ class ConjugateConditional:
         return {self._site.name: drawn}, Info(finite, nan=~finite)
 
     def distribution(self, name: str, point: Point) -> Distribution:
-        statistics = jax.jit(lambda values: Point(values).evaluate(self._statistics))(point.values)
+        statistics = guarded_jit(lambda values: Point(values).evaluate(self._statistics))(
+            point.values
+        )
         return self._kind.posterior(*to_host(statistics))
 
     def _posterior(self, point: Point) -> Distribution:

@@ -26,6 +26,7 @@ from ppl.inference.transition import Info
 from ppl.inference.turns import POSITION, trace_pieces
 from ppl.model.coordinates import Coordinates
 from ppl.model.graph import Point
+from ppl.model.lapack import guarded_jit
 from ppl.model.target import Site, Target
 
 MAX_STATES = 1_000_000
@@ -84,7 +85,9 @@ class EnumeratedConditional:
         (site,) = self._coordinates.sites
         if self.coupled:
             raise refusal([name], f"its elements depend on each other.{site.source}", "Gibbs")
-        weights = to_host(jax.jit(lambda v: jnp.asarray(self.log_weights(v).table))(point.values))
+        weights = to_host(
+            guarded_jit(lambda v: jnp.asarray(self.log_weights(v).table))(point.values)
+        )
         weights = weights[:, self._component].T.reshape(*site.shape, self.states)
         probs = to_host(jax.nn.softmax(weights))
         if self.states == 2 and not self._low.any():

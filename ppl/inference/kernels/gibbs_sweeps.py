@@ -1,7 +1,6 @@
 """Gibbs updates that go through a block's elements in turns."""
 
 from collections.abc import Callable
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +15,8 @@ from ppl.inference.transition import Compiler, Info, Stepwise, Tuning
 from ppl.inference.turns import ByColour, Turns
 from ppl.model.coordinates import Coordinates
 
-Redraw = Callable[[Array, Array, Array], tuple[Array, Array, Array]]
-"""From the turn, its mask and the position: draws (NaN if none), whether they met a NaN, and
-whether they had no choice."""
+Redraw = Callable[[Array, Array, Array], tuple[Array, Array]]
+"""From the turn, its mask and the position: draws (NaN if none), and whether they met a NaN."""
 
 
 class _Sweep(Stepwise):
@@ -26,7 +24,6 @@ class _Sweep(Stepwise):
 
     def __init__(self, label: str, turns: Turns) -> None:
         self.label, self.turns, self.cost = label, turns, turns.cost
-        self.coordinates = turns.coordinates
         self.sites = [site.name for site in turns.coordinates.sites]
 
     def redraw(self, key: Array, values: Values) -> Redraw:
@@ -35,35 +32,26 @@ class _Sweep(Stepwise):
     def step(
         self, key: Array, values: Values, tuning: Tuning, adapting: Array
     ) -> tuple[Values, Tuning, Info]:
-        coordinates, redraw = self.coordinates, self.redraw(key, values)
+        coordinates, redraw = self.turns.coordinates, self.redraw(key, values)
 
-        def visit(turn: Array, moving: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
-            position, failed, blocked = state
-            drawn, nan, alone = redraw(turn, moving, position)
+        def visit(turn: Array, moving: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            position, failed = state
+            drawn, nan = redraw(turn, moving, position)
             finite = jnp.isfinite(drawn) if self.turns.shape else jnp.isfinite(drawn).all()
-            failed, blocked = failed | (moving & (nan | ~finite)), blocked | (moving & alone)
-            return jnp.where(moving & finite, drawn, position), failed, blocked
+            return jnp.where(moving & finite, drawn, position), failed | (moving & (nan | ~finite))
 
-        start, none = coordinates.pack(values), jnp.zeros(self.turns.shape, bool)
-        end, failed, blocked = self.turns.each(visit, (start, none, none))
+        start = coordinates.pack(values)
+        end, failed = self.turns.each(visit, (start, jnp.zeros(self.turns.shape, bool)))
         share = jnp.mean(failed, dtype=float)
-        info = Info(1 - share, nan=share, record=blocked.any())
-        return coordinates.moved(start, end, values), tuning, info
+        return coordinates.moved(start, end, values), tuning, Info(1 - share, nan=share)
 
 
 class _MayFreeze(Stepwise):
-    """A discrete sweep, which records whether some element had only one possible value."""
-
     coordinates: Coordinates
 
     def prepare(self, starts: list[Values], compiler: Compiler) -> tuple[list[Values], Tuning]:
-        self._find_doubt = partial(frozen_doubt, self.coordinates, starts[0], compiler)
+        self.doubt = frozen_doubt(self.coordinates, starts[0], compiler)
         return super().prepare(starts, compiler)
-
-    def succeeded(self, info: Info) -> bool:
-        if info.record[0].any():
-            self.doubt = self._find_doubt()
-        return super().succeeded(info)
 
 
 class DiscreteSweep(_Sweep, _MayFreeze):
@@ -72,21 +60,20 @@ class DiscreteSweep(_Sweep, _MayFreeze):
     def __init__(self, label: str, turns: ByColour) -> None:
         self._low, counts = finite_range(turns.coordinates.sites)
         super().__init__(label, turns)
-        self._count = int(counts.max())
+        self.coordinates, self._count = turns.coordinates, int(counts.max())
         self.cost *= self._count
 
     def redraw(self, key: Array, values: Values) -> Redraw:
         levels, turns = jax.random.uniform(key, self.turns.shape), self.turns
 
-        def draw(turn: Array, moving: Array, position: Array) -> tuple[Array, Array, Array]:
+        def draw(turn: Array, moving: Array, position: Array) -> tuple[Array, Array]:
             def at(k: Array) -> Array:
                 return turns.log_density(jnp.where(moving, self._low + k, position), values)
 
             weights = tabulate(at, self._count, turns.cost / turns.count)
             table = possible(weights)
             chosen, valid = choose(list(table) if self._count <= MAX_LISTED else table, levels)
-            drawn = jnp.where(valid, self._low + chosen, jnp.nan)
-            return drawn, jnp.isnan(weights).any(0), jnp.sum(table > -jnp.inf, 0) < 2
+            return jnp.where(valid, self._low + chosen, jnp.nan), jnp.isnan(weights).any(0)
 
         return draw
 
@@ -120,17 +107,14 @@ class SerialSweep(_MayFreeze):
 
             others = at(0)[None] if count == 2 else tabulate(at, count - 1, coordinates.target.cost)
             table = jnp.append(current, possible(others))
-            alone = jnp.all(table[1:] == -jnp.inf)
             chosen, _ = choose(list(table) if count <= MAX_LISTED else table, level)
-            return (shifted(chosen), table[chosen]), (jnp.isnan(others).any(), alone)
+            return (shifted(chosen), table[chosen]), jnp.isnan(others).any()
 
         start = coordinates.pack(values)
         inputs = elements, self._low, jax.random.uniform(key, elements.shape)
-        current, _ = coordinates.evaluate(start, values)
-        (end, _), (nan, blocked) = jax.lax.scan(visit, (start, current), inputs)
+        (end, _), nan = jax.lax.scan(visit, (start, coordinates.evaluate(start, values)[0]), inputs)
         share = jnp.mean(nan, dtype=float)
-        info = Info(1 - share, nan=share, record=blocked.any())
-        return coordinates.unpack(end, values)[0], tuning, info
+        return coordinates.unpack(end, values)[0], tuning, Info(1 - share, nan=share)
 
 
 class NormalSweep(_Sweep):
@@ -142,14 +126,14 @@ class NormalSweep(_Sweep):
     def redraw(self, key: Array, values: Values) -> Redraw:
         noise = jax.random.normal(key, self.turns.shape)
 
-        def draw(turn: Array, moving: Array, position: Array) -> tuple[Array, Array, Array]:
+        def draw(turn: Array, moving: Array, position: Array) -> tuple[Array, Array]:
             along = (jnp.asarray(moving, float),)
 
             def slope(x: Array) -> Array:
                 return jax.jvp(lambda x: self.turns.log_density(x, values), (x,), along)[1]
 
             first, second = jax.jvp(slope, (position,), along)
-            return position - first / second + noise * jax.lax.rsqrt(-second), False, False
+            return position - first / second + noise * jax.lax.rsqrt(-second), False
 
         return draw
 
@@ -162,4 +146,4 @@ class SuppliedDraws(_Sweep):
         self._supplied = supplied
 
     def redraw(self, key: Array, values: Values) -> Redraw:
-        return lambda turn, _, x: (self._supplied.draw(key, turn, x, values), False, False)
+        return lambda turn, _, position: (self._supplied.draw(key, turn, position, values), False)
