@@ -140,6 +140,7 @@ def _peel(links: sparse.csr_array) -> tuple[Ints, Ints] | None:
     numbers = np.arange(links.shape[0])
     left, parents = np.ones(len(numbers), int), numbers.copy()
     rounds: list[Ints] = []
+    leaves: Ints
     while (leaves := np.flatnonzero(left & (links @ left == 1))).size and len(rounds) < MAX_LEVELS:
         neighbours = (links @ (left * numbers))[leaves]
         lesser = np.isin(neighbours, leaves) & (leaves < neighbours)  # Of a last pair: the root.
