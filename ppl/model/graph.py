@@ -81,6 +81,15 @@ class Node:
         inner = self.params.get("call_jaxpr")
         return _read(inner, self.inputs, self.source, []) if inner else None
 
+    def loop(self) -> "Loop":
+        """The parts of a `scan`. They are told by their shapes: its parameters vary with JAX."""
+        body = self.params["jaxpr"]
+        stacked = sum(v.shape != a.shape for v, a in zip(self.inputs, body.in_avals, strict=True))
+        carried = sum(v.shape == a.shape for v, a in zip(self.outputs, body.out_avals, strict=True))
+        first, last = len(self.inputs) - stacked - carried, len(self.inputs) - stacked
+        parts = self.inputs[:first], self.inputs[first:last], self.inputs[last:]
+        return Loop(*parts, self.params["length"], core.jaxpr_as_fun(body))
+
     def apply(self, *args: Array) -> list[Array]:
         with self.context.manager:
             result = self.primitive.bind(*args, **self.primitive.get_bind_params(self.params))
@@ -95,6 +104,14 @@ class Node:
                 return [result]
         with jax.ensure_compile_time_eval():
             return self.apply(*args)
+
+
+class Loop(NamedTuple):
+    shared: list[Var]
+    initial: list[Var]
+    stacked: list[Var]
+    length: int
+    body: Callable[..., list[Array]]  # Of those three, to the next states and then the outputs.
 
 
 def trace(function: Callable[[], Any]) -> tuple[Any, list[Node]]:

@@ -1,0 +1,119 @@
+"""Any kernel, run with some sites of shocks replaced by what they drive."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from operator import itemgetter
+from typing import Any
+
+import jax.numpy as jnp
+
+from ppl.analysis.centring import Centring, scaled
+from ppl.analysis.recursions import unrolled
+from ppl.arrays import Values
+from ppl.distributions import supports
+from ppl.errors import ModelError, quoted
+from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites, nested
+from ppl.inference.kernels.changed import Changed
+from ppl.inference.transition import Transition
+from ppl.model import graph
+from ppl.model.graph import Point
+from ppl.model.target import Target, Term
+
+FEWEST_SHOCKS = 10
+
+
+class Centred(Kernel):
+    """Runs `kernel` with each `over` site replaced by what it drives: the inverse of `NonCentred`.
+
+    For `z` in `scale * z`, that is the product. For the shocks of a linear recursion in `lax.scan`,
+    it is the states, whose conditional is then sparse.
+    """
+
+    def __init__(self, kernel: Kernel, over: str | Sequence[str]) -> None:
+        check_kernel_type(kernel)
+        self.kernel, self.over = kernel, (over,) if isinstance(over, str) else tuple(over)
+        super().__init__(*kernel.sites)
+
+    def transition(self, target: Target) -> Transition:
+        changed, steps = centre(target, self.over)
+        if missed := [name for name in self.over if not any(name in step.old for step in steps)]:
+            raise ModelError(
+                f"{quoted(missed)} cannot be centred. A site must be read only through its product "
+                "with latent scales, or give each step of a linear `scan` a shock of its own."
+            )
+
+        def forward(values: Values) -> Values:
+            for step in steps:
+                values = values | step.forward(values)
+            return {name: values[name] for name in self.over}
+
+        def backward(values: Values) -> Values:
+            for step in reversed(steps):
+                values = values | Point(values).evaluate(step.old)
+            return {name: values[name] for name in self.over}
+
+        return Changed(self.kernel.transition(changed), forward, backward)
+
+    def lines(self) -> list[Line]:
+        return [Line(list_sites(self.over), "Centred", self.reason), *nested(self.kernel)]
+
+    def options(self) -> dict[str, Any]:
+        return {"over": list(self.over)}
+
+    def __repr__(self) -> str:
+        return self._call(self.kernel)
+
+
+def centre(target: Target, names: Collection[str]) -> tuple[Target, list[Centring]]:
+    """The target with as many of these sites centred as can be, and the steps that did it."""
+
+    def work_out() -> tuple[Target, list[Centring]]:
+        step = next(filter(None, centrings(target, names)), None)
+        if step is None:
+            return target, []
+        changed, later = centre(_rewritten(target, step), set(names) - step.old.keys())
+        return changed, [step, *later]
+
+    return target.remember(("centred", frozenset(names)), work_out)
+
+
+def centrings(target: Target, names: Collection[str], products: bool = True) -> Any:
+    """Each way to centre some of the sites, or None where one was tried and does not apply."""
+    bounds = {n for s in target.sites.values() for b in s.bound_vars for n in b.reads}
+    sites = [
+        site
+        for site in target.select(set(names) - bounds)
+        if isinstance(site.support, supports.Real)
+        and all(term.total for term in target.touching([site.name]).terms)
+        and any(term.name == site.name for term in target.terms)
+    ]
+    for node in graph.ancestors(term.total for term in target.terms if term.total):
+        if node.name == "scan" and (length := node.loop().length) >= FEWEST_SHOCKS:
+            read = node.outputs[0].reads
+            shocks = [site for site in sites if site.name in read and site.value.size >= length]
+            yield shocks and unrolled(target, node, shocks)
+    yield from (scaled(target, site) for site in sites if products)
+
+
+def _rewritten(target: Target, step: Centring) -> Target:
+    changes = {target.sites[name].value: var for name, var in step.old.items()} | step.shortcuts
+    log_jacobian = graph.extend(lambda slopes: -jnp.sum(jnp.log(jnp.abs(slopes))), step.slopes)
+
+    def rewrite(term: Term) -> Term:
+        total, gaussian, law = graph.substitute((term.total, term.gaussian, term.law), changes)
+        if term.name == next(iter(step.old)):
+            total = graph.extend(jnp.add, total, log_jacobian)
+            gaussian = gaussian and (gaussian[0], graph.extend(jnp.add, gaussian[1], log_jacobian))
+        return replace(
+            term,
+            reads=total.reads,
+            log_density=itemgetter(total),
+            cost=graph.count_operations([total]),
+            gaussian=gaussian,
+            law=None if term.name in step.old else law,
+            total=total,
+        )
+
+    terms = (t if t.reads.isdisjoint(step.old) else rewrite(t) for t in target.terms)
+    sites = {n: replace(s, location=None) if n in step.old else s for n, s in target.sites.items()}
+    return Target(sites, tuple(terms))
