@@ -4,7 +4,6 @@ XLA's own gradient of `a[group]` is a scatter that waits for every addition to a
 """
 
 import math
-from functools import partial
 from typing import Any
 
 import jax
@@ -14,7 +13,7 @@ from scipy import sparse
 
 from ppl.analysis.layout import Origins, product_axes, rearranged
 from ppl.arrays import Array
-from ppl.linalg.rows import multiply
+from ppl.linalg.rows import multiply, take
 from ppl.model.graph import Node, Point, Var
 
 MIN_ROWS = 1000
@@ -26,16 +25,15 @@ class GradientPoint(Point):
         if not (find and result.size >= MIN_ROWS and (found := find(node))):
             return super()._results(node)
         operand, matrix = found
-        return [_product(matrix, jnp.ravel(self._operand(operand))).reshape(result.shape)]
 
+        def forward(x: Array) -> Array:
+            if node.name == "gather":  # A product would spread an infinite entry as NaN.
+                return take(x, matrix.indices)
+            return multiply(matrix, x)
 
-def _product(matrix: sparse.csr_array, vector: Array) -> Array:
-    def backward(_: None, slope: Array) -> tuple[Array]:
-        return (multiply(matrix.T.tocsr(), slope),)
-
-    apply = jax.custom_vjp(partial(multiply, matrix))
-    apply.defvjp(lambda x: (multiply(matrix, x), None), backward)
-    return apply(vector)
+        apply = jax.custom_vjp(forward)
+        apply.defvjp(lambda x: (forward(x), None), lambda _, y: (multiply(matrix.T.tocsr(), y),))
+        return [apply(jnp.ravel(self._operand(operand))).reshape(result.shape)]
 
 
 def _selection(node: Node) -> tuple[Var, Any] | None:

@@ -1,6 +1,7 @@
 """Kernels to compose by hand. `ppl.plan` builds its choices from the same ones."""
 
 from ppl.inference.kernels.base import Kernel
+from ppl.inference.kernels.centred import Centred
 from ppl.inference.kernels.collapsed import Collapsed
 from ppl.inference.kernels.cycle import Cycle
 from ppl.inference.kernels.gibbs import Gibbs
@@ -20,6 +21,7 @@ from ppl.inference.kernels.whitened import Whitened
 __all__ = [
     "HMC",
     "NUTS",
+    "Centred",
     "Collapsed",
     "Cycle",
     "Gibbs",

@@ -51,7 +51,7 @@ def _is_worthwhile(target: Target, names: list[str], block: list[str]) -> bool:
     hierarchical = any(t.name in block and not t.reads <= set(block) for t in terms)
     enough = size(target, block) > FEW // 4 if hierarchical else size(target, names) > FEW
     return (
-        enough and 4 * size(target, block) >= size(target, names) and any(t.observed for t in terms)
+        enough and 4 * size(target, block) >= size(target, names) and any(t.observed or t.name not in target.sites for t in terms)
     )
 
 

@@ -6,6 +6,7 @@ from ppl.errors import ModelError
 from ppl.inference.blocks import FEW, Blocks, relative_cost, size
 from ppl.inference.conditionals import derive
 from ppl.inference.kernels.base import Kernel, check_kernel_type
+from ppl.inference.kernels.centred import Centred, centre, worth_centring
 from ppl.inference.kernels.collapsed import Collapsed
 from ppl.inference.kernels.cycle import Cycle
 from ppl.inference.kernels.non_centred import NonCentred
@@ -28,6 +29,7 @@ FAIR_DENSITIES = 150
 """In evaluations of the joint: what NUTS takes at best for an effective draw of a large model."""
 MAX_COLLAPSED_SWEEP = 100_000_000
 """In operations: a sweep over indicators that factorises a normal block for each."""
+LAST_RESORT = "nothing else applies, or did better in warm-up"
 
 
 def plans(target: Target, kernel: Kernel | None = None) -> Iterator[Kernel]:
@@ -55,6 +57,10 @@ def _choices(target: Target, names: list[str]) -> Iterator[Kernel]:
         others = [name for name in names if name not in hidden]
         yield from (Cycle(slices, k) for k in _choices(target, others)) if others else [slices]
         return
+    if centred := _centred(target, names):
+        yield centred
+        yield generally(target, names, LAST_RESORT)
+        return
     spiked, choosers = find_spikes(target, names)
     for choice in _by_blocks(target, names):
         if spiked and not (isinstance(choice, Collapsed) and set(spiked) <= set(choice.over)):
@@ -63,11 +69,27 @@ def _choices(target: Target, names: list[str]) -> Iterator[Kernel]:
         yield choice
 
 
+def _centred(target: Target, names: list[str]) -> Kernel | None:
+    """The first choice for the centred model, if that has a block for the sites that changed."""
+    if not (over := worth_centring(target, names)):
+        return None
+    changed = centre(target, over)[0]
+    parts = find_parts(changed, names, Blocks(changed, names).normal)
+    if not set(over) <= {name for part in parts for name in part.names}:
+        return None
+    choice = Centred(next(_by_blocks(changed, names)), over)
+    return choice.because("replaced by what they drive").unless_dearer_than(_fair_price(target))
+
+
+def _fair_price(target: Target) -> float:
+    return FAIR_DENSITIES * target.cost
+
+
 def _by_blocks(target: Target, names: list[str]) -> Iterator[Kernel]:
     blocks = Blocks(target, names)
     parts = [] if blocks.discrete else find_parts(target, names, blocks.normal)
     if len(parts) > 1 or (parts and not parts[0].exact):
-        yield by_parts(target, names, parts).unless_dearer_than(FAIR_DENSITIES * target.cost)
+        yield by_parts(target, names, parts).unless_dearer_than(_fair_price(target))
         parts = []
     over = blocks.removable()
     normal = [name for name in blocks.normal if name in over]
@@ -81,14 +103,14 @@ def _by_blocks(target: Target, names: list[str]) -> Iterator[Kernel]:
     elif left <= FEW and (over or target.isolates(rest)):
         yield from _learnt(target, discrete, rest, over)
     elif parts:
-        yield by_parts(target, names, parts).unless_dearer_than(FAIR_DENSITIES * target.cost)
+        yield by_parts(target, names, parts).unless_dearer_than(_fair_price(target))
     elif (normal and relative_cost(target, normal) > COSTLY) or (
         blocks.discrete and left > MANY and blocks.all_exact()
     ):
         yield alternate(blocks)
     elif over and (normal or blocks.discrete or size(target, over) >= left):
         yield collapse(target, generally(target, discrete + rest), over)
-    yield generally(target, names, "nothing else applies, or did better in warm-up")
+    yield generally(target, names, LAST_RESORT)
 
 
 def _are_indicators(target: Target, discrete: list[str], normal: list[str]) -> bool:

@@ -8,6 +8,7 @@ from ppl.inference.conditionals.change_point import change_point
 from ppl.inference.conditionals.conjugate import ConjugateConditional, prior_kind
 from ppl.inference.conditionals.covariance import normal_conditional
 from ppl.inference.conditionals.enumerated import EnumeratedConditional
+from ppl.inference.conditionals.forest import forest
 from ppl.inference.conditionals.gaussian import gaussian_block
 from ppl.inference.conditionals.markov import markov_chain
 from ppl.inference.conditionals.product import ProductConditional
@@ -45,4 +46,4 @@ def _derive(target: Target, names: list[str]) -> Conditional:
         raise refusal(names, "they share a term, and are not all normal or all discrete.", "Slice")
     site = target.sites[names[0]]
     structured = len(names) == 1 and (markov_chain(target, site) or change_point(target, site))
-    return structured or EnumeratedConditional(target, names)
+    return structured or forest(target, names) or EnumeratedConditional(target, names)

@@ -17,6 +17,7 @@ from ppl.inference.conditionals.quadratic import Quadratic
 from ppl.inference.transition import Info
 from ppl.linalg.rows import batch_last
 from ppl.model.graph import Point, Var
+from ppl.model.lapack import guarded_jit
 from ppl.model.target import Site, Target, Term
 
 
@@ -69,7 +70,7 @@ class GaussianConditional:
             spread = jax.vmap(lambda z: quadratic.values(factor, z, 0.0)[name], 1, 1)(noise)
             return jnp.where(error < 1, mean, jnp.nan).reshape(site.shape), spread, error
 
-        mean, spread, error = to_host(jax.jit(parameters)(point.values))
+        mean, spread, error = to_host(guarded_jit(parameters)(point.values))
         if not is_traced(error) and not error < 1:
             raise ModelError(
                 f"The conditional of `{name}` cannot be computed at these values: a scale is "

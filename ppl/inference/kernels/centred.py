@@ -1,10 +1,12 @@
 """Any kernel, run with some sites of shocks replaced by what they drive."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 
 from ppl.analysis.centring import Centring, scaled
@@ -17,9 +19,9 @@ from ppl.inference.kernels.changed import Changed
 from ppl.inference.transition import Transition
 from ppl.model import graph
 from ppl.model.graph import Point
-from ppl.model.target import Target, Term
+from ppl.model.target import Site, Target, Term
 
-FEWEST_SHOCKS = 10
+MANY_ELEMENTS = 20
 
 
 class Centred(Kernel):
@@ -68,7 +70,7 @@ def centre(target: Target, names: Collection[str]) -> tuple[Target, list[Centrin
     """The target with as many of these sites centred as can be, and the steps that did it."""
 
     def work_out() -> tuple[Target, list[Centring]]:
-        step = next(filter(None, centrings(target, names)), None)
+        step = next(chain(_recursions(target, names), _products(target, names)), None)
         if step is None:
             return target, []
         changed, later = centre(_rewritten(target, step), set(names) - step.old.keys())
@@ -77,22 +79,41 @@ def centre(target: Target, names: Collection[str]) -> tuple[Target, list[Centrin
     return target.remember(("centred", frozenset(names)), work_out)
 
 
-def centrings(target: Target, names: Collection[str], products: bool = True) -> Any:
-    """Each way to centre some of the sites, or None where one was tried and does not apply."""
-    bounds = {n for s in target.sites.values() for b in s.bound_vars for n in b.reads}
-    sites = [
-        site
-        for site in target.select(set(names) - bounds)
-        if isinstance(site.support, supports.Real)
-        and all(term.total for term in target.touching([site.name]).terms)
-        and any(term.name == site.name for term in target.terms)
-    ]
+def worth_centring(target: Target, names: Collection[str]) -> list[str]:
+    """The shocks of recursions, and sites under a long array of scales."""
+
+    def is_long(name: str) -> bool:
+        return target.sites[name].free_size > MANY_ELEMENTS
+
+    long = [name for name in names if is_long(name)]
+    steps = [*_recursions(target, long)]
+    steps += [step for step in _products(target, long) if any(map(is_long, step.slopes.reads))]
+    return [name for name in names if any(name in step.old for step in steps)]
+
+
+def _recursions(target: Target, names: Collection[str]) -> Iterator[Centring]:
     for node in graph.ancestors(term.total for term in target.terms if term.total):
-        if node.name == "scan" and (length := node.loop().length) >= FEWEST_SHOCKS:
-            read = node.outputs[0].reads
-            shocks = [site for site in sites if site.name in read and site.value.size >= length]
-            yield shocks and unrolled(target, node, shocks)
-    yield from (scaled(target, site) for site in sites if products)
+        if node.name == "scan":
+            sites = _changeable(target, node.outputs[0].reads.intersection(names))
+            if sites and (step := unrolled(target, node, sites)):
+                yield step
+
+
+def _products(target: Target, names: Collection[str]) -> Iterator[Centring]:
+    return filter(None, (scaled(target, site) for site in _changeable(target, names)))
+
+
+def _changeable(target: Target, names: Collection[str]) -> list[Site]:
+    """Unbounded sites with a prior, that no bound reads, and whose terms are all in the graph."""
+    bounds = jax.tree.leaves([site.support for site in target.sites.values()])
+    return [
+        site
+        for site in target.select(names)
+        if isinstance(site.support, supports.Real)
+        and not any(site.name in bound.reads for bound in bounds)
+        and all(term.total for term in target.touching([site.name]).terms)
+        and any(term.name == site.name for term in target.touching([site.name]).terms)
+    ]
 
 
 def _rewritten(target: Target, step: Centring) -> Target:

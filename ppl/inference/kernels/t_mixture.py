@@ -100,6 +100,7 @@ def _cluster(white: Array, worth: Array) -> tuple[Array, Array, Array]:
         centres = members @ white.T / totals[:, None]
         gaps = white - centres[..., None]
         spreads = (gaps * members[:, None]) @ gaps.mT + prior * xp.eye(size)
+        spreads += 1e-6 * spreads * xp.eye(size)  # Chains stuck far apart would round to singular.
         return totals / totals.sum(), centres, xp.linalg.cholesky(spreads / totals[:, None, None])
 
     # Starts at all distances from the middle, so that the tails get components of their own.
