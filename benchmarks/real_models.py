@@ -115,7 +115,7 @@ def ordinal() -> Model:
 
 @register
 def survival() -> Model:
-    """Weibull times to 76 kidney infections, 18 of them censored, with a frailty for each patient."""
+    """Weibull times to 76 kidney infections, 18 censored, with a frailty for each patient."""
     d = data("survival", "kidney")
     eta, time, seen = mixed(d, ["age", "sex", "disease"], ["id"]), d.time.values, d.status.values
 
@@ -132,7 +132,9 @@ def crossed() -> Model:
     """Reading scores of 10,000 pupils crossed with 1,300 teachers, in 80 schools."""
     d = data("mlmRev", "star").dropna(subset=["read"])
     eta, y = mixed(d, ["gr", "cltype"], ["id", "tch", "sch"]), standard(d.read)
-    return lambda lib: lib.sample("y", lib.distributions.Normal(eta(lib), scale(lib, "sigma")), obs=y)
+    return lambda lib: lib.sample(
+        "y", lib.distributions.Normal(eta(lib), scale(lib, "sigma")), obs=y
+    )
 
 
 @register
@@ -204,7 +206,9 @@ def bym() -> Model:
         if lib is ppl:
             field = ppl.sample("field", dist.ICAR(edges))
         else:
-            field = lib.sample("field", dist.ImproperUniform(dist.constraints.zero_sum(1), (), (225,)))
+            field = lib.sample(
+                "field", dist.ImproperUniform(dist.constraints.zero_sum(1), (), (225,))
+            )
             lib.factor("edges", -jnp.sum((field[edges[:, 0]] - field[edges[:, 1]]) ** 2) / 2)
         noise = scale(lib, "sd_noise") * normal(lib, "noise", 1.0, 225)
         log_rate = normal(lib, "level", 5.0) + scale(lib, "sd_field") * field + noise
@@ -278,18 +282,14 @@ def gaussian_process() -> Model:
     return model
 
 
-def _answers() -> Any:
-    return data("psych", "bfi").iloc[:, 1:26].dropna().values
-
-
 @register
 def factor_analysis() -> Model:
-    """Two factors behind 1,000 people's answers to ten questions."""
-    y = standard(_answers()[:1000, [6, 16, 5, 7, 8, 9, 15, 17, 18, 19]])
+    """Two factors behind 1,000 people's answers to ten questions, five for each."""
+    y = standard(data("psych", "bfi").dropna().iloc[:1000, [*range(6, 11), *range(16, 21)]])
+    y, pattern = y * [1, 1, 1, -1, -1, 1, 1, 1, 1, 1], np.eye(2).repeat(5, axis=1)
 
     def model(lib: Any) -> None:
-        anchors = jnp.diag(scale(lib, "anchors", 2))
-        loadings = jnp.hstack([anchors, normal(lib, "loadings", 1.0, 2, 8)])
+        loadings = pattern * draw(lib, "loadings", lib.distributions.Normal(1.0, 0.5), 10)
         mean = normal(lib, "scores", 1.0, len(y), 2) @ loadings + normal(lib, "means", 1.0, 10)
         lib.sample("y", lib.distributions.Normal(mean, scale(lib, "sigma", 10)), obs=y)
 

@@ -65,7 +65,9 @@ def test_the_covariance_form_is_the_conditional(function, x64):
     assert found + others == pytest.approx(log_integral, abs=1e-8)
 
     drawn, info = jax.jit(lambda key: conditional.draw(key, values, {}, 8000))(jax.random.key(0))
-    white = np.linalg.solve(np.linalg.cholesky(covariance), (np.column_stack([*drawn.values()]) - mean).T)
+    white = np.linalg.solve(
+        np.linalg.cholesky(covariance), (np.column_stack([*drawn.values()]) - mean).T
+    )
     assert info.accepted.all()
     assert_moments(white.T[None], 0, 1)
 
@@ -89,7 +91,8 @@ def test_one_of_three_crossed_factors_given_the_others(centred, x64):
     def crossed():
         s, mu = scales(4), ppl.sample("mu", dist.Normal())
         a, b, c = (
-            ppl.sample(name, dist.Normal(0, s[j] if centred else 1), shape=n) * (1 if centred else s[j])
+            ppl.sample(name, dist.Normal(0, s[j] if centred else 1), shape=n)
+            * (1 if centred else s[j])
             for j, (name, n) in enumerate({"a": 40, "b": 900, "c": 70}.items())
         )
         ppl.sample("y", dist.Normal(mu + a[g] + b[h] + x * c[k], s[3]), obs=y)
@@ -144,7 +147,9 @@ def local_trend(s):
 
 
 def panel(s):
-    return jax.lax.scan(lambda x, e: (s[:2] * x - e, x.sum()), jnp.zeros(2), shocks(shape=(40, 2)))[1]
+    return jax.lax.scan(lambda x, e: (s[:2] * x - e, x.sum()), jnp.zeros(2), shocks(shape=(40, 2)))[
+        1
+    ]
 
 
 def product(s):
@@ -183,11 +188,12 @@ def test_centring_is_a_change_of_variables(mean, x64):
         lambda s: jax.lax.scan(lambda x, e: (x + e, x), 0.0, shocks() * (Y > 0))[1],
         lambda s: jax.lax.scan(lambda x, e: (x + e, x[0]), jnp.zeros(2), shocks())[1],
         lambda s: jax.lax.scan(lambda x, e: (x + e, x), (z := shocks())[0], z)[1],
-        lambda s: jax.lax.scan(lambda x, e: ((x[0] + x[1], x[1] + e), x[0]), (0.0, 0.0), shocks())[1],
+        lambda s: jax.lax.scan(lambda x, e: ((x[0] + x[1], x[1] + e), x[0]), (0.0, 0.0), shocks())[
+            1
+        ],
         lambda s: jnp.maximum(s[0] - 1, 0) * shocks(),
         lambda s: s[0] * (z := shocks()) + z,
     ],
-    ids="bent multiplied silenced shared reused integrated sometimes-zero read-twice".split(),
 )
 def test_near_misses_are_not_centred(mean):
     with pytest.raises(ppl.ModelError, match="`z` cannot be centred"):

@@ -67,9 +67,17 @@ FAMILIES = {
         lambda x: np.floor(np.exp(x)),
         lambda y, eta: stats.nbinom.logpmf(y, 2, 2 / (2 + np.exp(eta))),
     ),
-    "student": (lambda eta: dist.StudentT(3, eta), lambda x: x, lambda y, eta: stats.t.logpdf(y, 3, eta)),
+    "student": (
+        lambda eta: dist.StudentT(3, eta),
+        lambda x: x,
+        lambda y, eta: stats.t.logpdf(y, 3, eta),
+    ),
     "laplace": (dist.Laplace, lambda x: x, stats.laplace.logpdf),
-    "ordinal": (lambda eta: dist.OrderedLogistic(eta, CUTS), lambda x: np.digitize(x, CUTS), ordinal_mass),
+    "ordinal": (
+        lambda eta: dist.OrderedLogistic(eta, CUTS),
+        lambda x: np.digitize(x, CUTS),
+        ordinal_mass,
+    ),
     "survival": (
         lambda eta: dist.Censored(dist.Weibull(jnp.exp(eta), 1.5), high=3.0),
         lambda x: np.minimum(np.exp(x), 3),
@@ -130,7 +138,9 @@ def test_a_non_centred_spelling_and_another_kernel_give_the_same():
 def test_a_lost_jacobian_fails(monkeypatch):
     factorise = Surrogate.factorise
     monkeypatch.setattr(
-        Surrogate, "factorise", lambda *a: (w := factorise(*a))._replace(log_volume=0.9 * w.log_volume)
+        Surrogate,
+        "factorise",
+        lambda *a: (w := factorise(*a))._replace(log_volume=0.9 * w.log_volume),
     )
     with pytest.raises(AssertionError, match="MCSE"):
         assert_exact(sample(multilevel("poisson"), Whitened(Independence("tau"), "a")), "poisson")
@@ -187,7 +197,9 @@ def test_sparse_products_give_the_graphs_own_gradient(x64):
 
     total = ppl.Model(model).target.terms[-1].total
     values = {"a": rng.normal(size=(60, 2)), "b": rng.normal(size=7)}
-    plain, fast = (jax.jit(jax.grad(lambda v, k=k: k(v)[total]))(values) for k in (Point, GradientPoint))
+    plain, fast = (
+        jax.jit(jax.grad(lambda v, k=k: k(v)[total]))(values) for k in (Point, GradientPoint)
+    )
     jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, atol=1e-9), plain, fast)
 
 

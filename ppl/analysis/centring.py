@@ -17,10 +17,9 @@ from ppl.model import graph
 from ppl.model.graph import Point, Var
 from ppl.model.target import Site, Target
 
-_ANALYTIC = (REARRANGED.keys() - {"convert_element_type"}) | set(
-    "add add_any sub neg mul div exp log log1p pow integer_pow square sqrt rsqrt logistic tanh "
-    "dot_general reduce_sum".split()  # noqa: SIM905
-)
+_ARITHMETIC = {"add", "add_any", "sub", "neg", "mul", "div", "dot_general", "reduce_sum"}
+_POWERS = {"pow", "integer_pow", "square", "sqrt", "rsqrt", "exp", "log", "log1p"}
+_ANALYTIC = {*REARRANGED, *_ARITHMETIC, *_POWERS, "logistic", "tanh"}
 
 
 class Centring(NamedTuple):
@@ -36,8 +35,14 @@ class Centring(NamedTuple):
 
 def scaled(target: Target, site: Site) -> Centring | None:
     """For a site that others read only after it has been multiplied by scales."""
-    totals = [t.total for t in target.touching([site.name]).terms if t.total and t.name != site.name]
-    nodes, product, slopes = graph.ancestors(totals), site.value, graph.constant(np.ones(site.shape))
+    totals = [
+        t.total for t in target.touching([site.name]).terms if t.total and t.name != site.name
+    ]
+    nodes, product, slopes = (
+        graph.ancestors(totals),
+        site.value,
+        graph.constant(np.ones(site.shape)),
+    )
     while len(readers := [node for node in nodes if product in node.inputs]) == 1:
         (node,), first = readers, readers[0].inputs[0] is product
         if node.name != "mul" and (node.name != "div" or not first):

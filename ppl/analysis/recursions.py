@@ -64,7 +64,9 @@ def unrolled(target: Target, node: Node, shocks: Sequence[Site]) -> Centring | N
         states = graph.extend(lambda x, lags: jnp.where(driven, x, lags), states, lags)
 
     sources = [past, *(site.value for site in target.select(following.reads - {PAST}))]
-    units = {name: np.isin(np.arange(v.size), places[name]).reshape(v.shape) for name, v in new.items()}
+    units = {
+        name: np.isin(np.arange(v.size), places[name]).reshape(v.shape) for name, v in new.items()
+    }
     slopes = slope_along(following, sources, {name: 1.0 * unit for name, unit in units.items()})
     slopes = graph.extend(lambda x: x[:, driven], slopes)
     if PAST in slopes.reads or not is_invertible(target, slopes):
@@ -78,10 +80,14 @@ def unrolled(target: Target, node: Node, shocks: Sequence[Site]) -> Centring | N
         return placed(sites, jnp.zeros(shape).at[:, driven].set(gaps))
 
     silent = graph.extend(lambda sites: placed(sites, jnp.zeros(shape)), new)
-    old = graph.extend(needed, new, states, graph.substitute(following, standing_for(silent)), slopes)
+    old = graph.extend(
+        needed, new, states, graph.substitute(following, standing_for(silent)), slopes
+    )
     paths = graph.extend(unpack, states)
     changes = standing_for(old) | dict(zip(results, paths, strict=False))
-    outputs = graph.extend(lambda x: unpack(x[-1]), states) + graph.substitute(results[count:], changes)
+    outputs = graph.extend(lambda x: unpack(x[-1]), states) + graph.substitute(
+        results[count:], changes
+    )
 
     def forward(values: Values) -> Values:
         def advance(state: Array, inputs: list[Array]) -> tuple[Array, Array]:
@@ -94,7 +100,7 @@ def unrolled(target: Target, node: Node, shocks: Sequence[Site]) -> Centring | N
 
 
 def _drivers(following: Var, initial: Var, past: Var, shocks: Sequence[Site]) -> Any:
-    """For each site, the element that drives each state, or -1; which are driven; the longest lag."""
+    """Each site's element that drives each state, or -1; which are driven; and the longest lag."""
     (length, width), places = past.shape, {}
     for site in shocks:
         pattern, opening = map(Dependence(site.value), (following, initial))

@@ -13,6 +13,7 @@ from ppl.inference.kernels.non_centred import NonCentred
 from ppl.inference.kernels.nuts import NUTS
 from ppl.inference.kernels.random_walk import RandomWalk
 from ppl.inference.kernels.repeat import Repeat
+from ppl.inference.kernels.scale_mixture import ScaleMixture
 from ppl.inference.kernels.shift import Shift
 from ppl.inference.kernels.slice import Slice
 from ppl.inference.kernels.tempered import Tempered
@@ -32,6 +33,7 @@ __all__ = [
     "NonCentred",
     "RandomWalk",
     "Repeat",
+    "ScaleMixture",
     "Shift",
     "Slice",
     "Tempered",

@@ -35,12 +35,21 @@ def find_parts(target: Target, names: list[str], normal: list[str]) -> list[Part
         return []
     blocks = [block]
     rest = [name for name in names if name not in block]
-    if size(target, rest) > FEW and size(target, side := _nearly_normal(target, rest)) > FEW:
+    if size(target, rest) > FEW and (side := _other_side(target, rest)):
         blocks.append(side)
     split = [part for block in blocks for part in _split(target, block)]
     if any(_cost(target, part) > AFFORDABLE for part in split):
         return []
     return [Part(part, _is_exact(target, part)) for part in split]
+
+
+def _other_side(target: Target, rest: list[str]) -> list[str]:
+    side = _nearly_normal(target, rest)
+    return side if size(target, side) > FEW // 4 and _meets_data(target, side) else []
+
+
+def _meets_data(target: Target, block: list[str]) -> bool:
+    return any(t.observed or t.name not in target.sites for t in target.touching(block).terms)
 
 
 def _is_worthwhile(target: Target, names: list[str], block: list[str]) -> bool:
@@ -50,9 +59,7 @@ def _is_worthwhile(target: Target, names: list[str], block: list[str]) -> bool:
     # Learnt proposals serve a few unknowns well, unless a latent scale makes a funnel of them.
     hierarchical = any(t.name in block and not t.reads <= set(block) for t in terms)
     enough = size(target, block) > FEW // 4 if hierarchical else size(target, names) > FEW
-    return (
-        enough and 4 * size(target, block) >= size(target, names) and any(t.observed or t.name not in target.sites for t in terms)
-    )
+    return enough and 4 * size(target, block) >= size(target, names) and _meets_data(target, block)
 
 
 def _is_exact(target: Target, block: list[str]) -> bool:

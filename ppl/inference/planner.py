@@ -11,6 +11,7 @@ from ppl.inference.kernels.collapsed import Collapsed
 from ppl.inference.kernels.cycle import Cycle
 from ppl.inference.kernels.non_centred import NonCentred
 from ppl.inference.kernels.nuts import NUTS
+from ppl.inference.kernels.scale_mixture import ScaleMixture, given_variances, laplace_priors
 from ppl.inference.kernels.slice import Slice
 from ppl.inference.kernels.tempered import Tempered
 from ppl.inference.methods import alternate, collapse, exactly, generally, in_turn, learn
@@ -57,8 +58,8 @@ def _choices(target: Target, names: list[str]) -> Iterator[Kernel]:
         others = [name for name in names if name not in hidden]
         yield from (Cycle(slices, k) for k in _choices(target, others)) if others else [slices]
         return
-    if centred := _centred(target, names):
-        yield centred
+    if rewritten := _rewritten(target, names):
+        yield rewritten
         yield generally(target, names, LAST_RESORT)
         return
     spiked, choosers = find_spikes(target, names)
@@ -69,16 +70,20 @@ def _choices(target: Target, names: list[str]) -> Iterator[Kernel]:
         yield choice
 
 
-def _centred(target: Target, names: list[str]) -> Kernel | None:
-    """The first choice for the centred model, if that has a block for the sites that changed."""
-    if not (over := worth_centring(target, names)):
+def _rewritten(target: Target, names: list[str]) -> Kernel | None:
+    """The first choice for the model in other variables, if that puts them in a normal block."""
+    wrap: type[ScaleMixture | Centred]
+    if over := [name for name in laplace_priors(target, names) if size(target, [name]) > FEW]:
+        changed, wrap, why = given_variances(target, over), ScaleMixture, "normal, given variances"
+    elif over := worth_centring(target, names):
+        changed, wrap, why = centre(target, over)[0], Centred, "replaced by what they drive"
+    else:
         return None
-    changed = centre(target, over)[0]
     parts = find_parts(changed, names, Blocks(changed, names).normal)
     if not set(over) <= {name for part in parts for name in part.names}:
         return None
-    choice = Centred(next(_by_blocks(changed, names)), over)
-    return choice.because("replaced by what they drive").unless_dearer_than(_fair_price(target))
+    choice = next(_by_blocks(changed, names))
+    return wrap(choice, over).because(why).unless_dearer_than(_fair_price(target))
 
 
 def _fair_price(target: Target) -> float:

@@ -6,9 +6,9 @@ and functions with custom derivatives stay as single nodes, so evaluation keeps 
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -251,6 +251,12 @@ class Point:
     def evaluate(self, tree: Any) -> Any:
         """A pytree of vars, with each replaced by its value."""
         return jax.tree.map(self.__getitem__, tree)
+
+    def free_of(self, names: Collection[str], outputs: Sequence[Var]) -> dict[Var, Array]:
+        """The values behind `outputs` that need not be worked out again when these sites move."""
+        moving = ancestors(outputs, stop=lambda var: var.reads.isdisjoint(names))
+        needed = [*outputs, *(var for node in moving for var in node.inputs)]
+        return {var: self[var] for var in needed if var.node and var.reads.isdisjoint(names)}
 
     def _results(self, node: Node) -> list[Array]:
         return node.apply(*map(self._operand, node.inputs))

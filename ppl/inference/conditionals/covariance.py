@@ -16,9 +16,10 @@ from jax.scipy.linalg import cho_solve, solve_triangular
 from ppl.analysis.scalings import scalars_last
 from ppl.arrays import Array, Values
 from ppl.distributions import Distribution, MultivariateNormal, Normal
+from ppl.distributions.spread import log_determinant
 from ppl.errors import NotConjugateError, plural
+from ppl.inference.conditionals.base import Factored, Factorising
 from ppl.inference.conditionals.gaussian import GaussianConditional, prove_gaussian
-from ppl.inference.transition import Info
 from ppl.linalg.elimination import dense_cost
 from ppl.linalg.rows import precision
 from ppl.model.graph import Point, ancestors
@@ -45,58 +46,52 @@ def normal_conditional(
     return CovarianceConditional(target, sites, terms)
 
 
-class CovarianceConditional:
+class CovarianceConditional(Factorising):
     def __init__(self, target: Target, sites: Sequence[Site], terms: Sequence[Term]) -> None:
         self._target, self._sites = target, {site.name: site for site in sites}
         self._priors = {t.name: t.law for t in terms if t.name in self._sites and t.law}
         parts = [t.gaussian for t in terms if t.name not in self._sites and t.gaussian]
         self._residuals, self._constants = zip(*parts, strict=True)
         self._rows = sum(var.size for var in self._residuals)
-        self._squares = [
+        self._ends = np.cumsum([self._rows, *(site.value.size for site in sites)])
+        self.noise_size = int(self._ends[-1])
+        self.needs = [
             scalars_last(target.trace(partial(self._square, name))) for name in self._sites
         ]
         self.cost = _cost(sites, terms)
         self.description = f"jointly normal, {plural(sum(s.free_size for s in sites), 'unknown')}"
 
     def log_normaliser(self, point: Point) -> Array:
-        root, error = self._factorise(point)
-        means = {name: self._prior(name, point).mean + 0 * self._zero(name) for name in self._sites}
+        return self.factorise(point).log_density
+
+    def factorise(self, point: Point) -> Factored:
+        matrix = sum((point[square] for square in self.needs), jnp.eye(self._rows))
+        root = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+        # A bound on the relative rounding error of the pivots, in hundredths.
+        error = 100 * jnp.finfo(root.dtype).eps * jnp.sum(jnp.diag(matrix) / jnp.diag(root) ** 2)
+        priors = {name: self._prior(name, point) for name in self._sites}
+        means = {name: prior.loc + self._zero(name) for name, prior in priors.items()}
         white = solve_triangular(root, self._residual(point.values, means), lower=True)
-        log_integral = sum(map(point.__getitem__, self._constants)) - jnp.sum(white**2) / 2
+        peak = sum(map(point.__getitem__, self._constants)) - jnp.sum(white**2) / 2
         # A prior that is not valid can still leave the sum positive definite.
-        priors = sum(jnp.sum(self._prior(n, point).log_normaliser(x)) for n, x in means.items())
-        sound = (error < 1) & jnp.isfinite(priors)
-        return jnp.where(sound, log_integral - jnp.sum(jnp.log(jnp.diag(root))), jnp.nan)
+        valid = jnp.isfinite(sum(jnp.sum(priors[n].log_normaliser(x)) for n, x in means.items()))
+        log_integral = jnp.where(valid & (error < 1), peak - log_determinant(root), jnp.nan)
+        return Factored(root, log_integral, error)
 
-    def draw(self, key: Array, values: Values, path: Values, steps: int) -> tuple[Values, Info]:
-        def draw_one(noise: Array, moved: Values) -> tuple[Values, Array]:
-            """A draw from the prior, moved by what it would leave unexplained."""
-            point, (own, *parts) = Point(values | moved), jnp.split(noise, ends[:-1])
-            priors = {name: self._prior(name, point) for name in self._sites}
-            drawn = {
-                name: prior.loc + _root(prior, part.reshape(self._sites[name].shape))
-                for (name, prior), part in zip(priors.items(), parts, strict=True)
-            }
-            residual, back = jax.vjp(partial(self._residual, point.values), drawn)
-            root, error = self._factorise(point)
-            (pull,) = back(cho_solve((root, True), residual + own))
-            drawn = {name: x - _spread(priors[name], pull[name]) for name, x in drawn.items()}
-            return drawn, error + 0 * sum(jnp.sum(x) for x in drawn.values())
-
-        ends = np.cumsum([self._rows, *(site.value.size for site in self._sites.values())])
-        drawn, error = jax.vmap(draw_one)(jax.random.normal(key, (steps, ends[-1])), path)
-        return drawn, Info(error < 1, nan=~(error < 1), strained=error > 0.01)
+    def colour(self, factor: Array, noise: Array, point: Point) -> Values:
+        """A draw from the prior, moved by what it would leave unexplained."""
+        own, *parts = jnp.split(noise, self._ends[:-1])
+        priors = {name: self._prior(name, point) for name in self._sites}
+        drawn = {
+            name: prior.loc + _root(prior, part.reshape(self._sites[name].shape))
+            for (name, prior), part in zip(priors.items(), parts, strict=True)
+        }
+        residual, back = jax.vjp(partial(self._residual, point.values), drawn)
+        (pull,) = back(cho_solve((factor, True), residual + own))
+        return {name: x - _spread(priors[name], pull[name]) for name, x in drawn.items()}
 
     def distribution(self, name: str, point: Point) -> Distribution:
         return GaussianConditional(self._target, self._sites).distribution(name, point)
-
-    def _factorise(self, point: Point) -> tuple[Array, Array]:
-        """The Cholesky factor, and a bound on the rounding error of its pivots, in hundredths."""
-        matrix = sum((point[square] for square in self._squares), jnp.eye(self._rows))
-        root = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
-        return root, 100 * jnp.finfo(root.dtype).eps * jnp.sum(
-            jnp.diag(matrix) / jnp.diag(root) ** 2
-        )
 
     def _square(self, name: str, values: Values) -> Array:
         """One site's share of `J S J'`."""

@@ -12,16 +12,16 @@ from ppl.arrays import Array, Values, is_traced, to_host
 from ppl.distributions import Distribution, LinearNormal, MultivariateNormal, Normal, supports
 from ppl.distributions.base import HALF_LOG_TWO_PI
 from ppl.errors import ModelError, plural, quoted
-from ppl.inference.conditionals.base import refusal
+from ppl.inference.conditionals.base import Factored, Factorising, refusal
 from ppl.inference.conditionals.quadratic import Quadratic
-from ppl.inference.transition import Info
+from ppl.linalg.cholesky import Factor
 from ppl.linalg.rows import batch_last
 from ppl.model.graph import Point, Var
 from ppl.model.lapack import guarded_jit
 from ppl.model.target import Site, Target, Term
 
 
-class GaussianConditional:
+class GaussianConditional(Factorising):
     def __init__(self, target: Target, names: Collection[str]) -> None:
         self._sites = target.select(names)
         sites, terms = prove_gaussian(target, names)
@@ -31,32 +31,26 @@ class GaussianConditional:
         except TooLargeError:
             fault = f"it is normal, but too large or too dense to factorise.{sites[0].source}"
             raise refusal(names, fault) from None
-        self._factorise = batch_last(quadratic.factorise)
-        self._values = batch_last(quadratic.values)
-        self.cost = quadratic.cost
+        self._inputs, self.noise_size = quadratic.weights.inputs, quadratic.size
+        self.needs, self.cost = [var for var, _ in quadratic.weights.loads], quadratic.cost
         self.description = f"jointly normal, {plural(quadratic.size, 'unknown')}"
 
     def log_normaliser(self, point: Point) -> Array:
-        quadratic = self._quadratic
+        # Apart from `factorise`, so that no factor has to change its layout.
+        return batch_last(lambda x: self._factorise(x).log_density)(self._inputs(point))
 
-        def integral(inputs: Array) -> Array:
-            factor, peak, error = quadratic.factorise(inputs)
-            return jnp.where(error < 1, peak - jnp.sum(jnp.log(factor.pivots), axis=0) / 2, jnp.nan)
+    def factorise(self, point: Point) -> Factored:
+        return batch_last(self._factorise)(self._inputs(point))
 
-        constant = quadratic.size * HALF_LOG_TWO_PI + quadratic.log_jacobian
-        return batch_last(integral)(quadratic.weights.inputs(point)) + float(constant)
+    def colour(self, factor: Factor, noise: Array, point: Point) -> Values:
+        flat = batch_last(self._quadratic.values)(factor, noise)
+        return {site.name: flat[site.name].reshape(site.shape) for site in self._sites}
 
-    def draw(self, key: Array, values: Values, path: Values, steps: int) -> tuple[Values, Info]:
-        def draw_one(noise: Array, moved: Values) -> tuple[Values, Array]:
-            factor, _, error = self._factorise(
-                self._quadratic.weights.inputs(Point(values | moved))
-            )
-            flat = self._values(factor, noise)
-            return {site.name: flat[site.name].reshape(site.shape) for site in self._sites}, error
-
-        noise = jax.random.normal(key, (self._quadratic.size, steps))
-        drawn, error = jax.vmap(draw_one, (1, 0))(noise, path)
-        return drawn, Info(error < 1, nan=~(error < 1), strained=error > 0.01)
+    def _factorise(self, inputs: Array) -> Factored:
+        factor, peak, error = self._quadratic.factorise(inputs)
+        constant = float(self.noise_size * HALF_LOG_TWO_PI + self._quadratic.log_jacobian)
+        log_integral = peak - jnp.sum(jnp.log(factor.pivots), axis=0) / 2 + constant
+        return Factored(factor, jnp.where(error < 1, log_integral, jnp.nan), error)
 
     def distribution(self, name: str, point: Point) -> Distribution:
         quadratic, site = self._quadratic, next(s for s in self._sites if s.name == name)

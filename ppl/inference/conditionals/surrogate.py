@@ -89,8 +89,11 @@ class Surrogate:
 
     def log_density(self, whitening: Whitening, white: Array, values: Values) -> Array:
         """The true terms that read the block, as a density of its whitened values."""
-        point = GradientPoint(values | self.colour(whitening, white))
-        return add_terms([term.log_density(point) for term in self.terms]) + whitening.log_volume
+        return add_terms(self._summands(whitening, white, values)) + whitening.log_volume
+
+    def slope(self, whitening: Whitening, white: Array, values: Values) -> Array:
+        """The gradient of `log_density`, for which a plain sum spares working out its value."""
+        return jax.grad(lambda white: sum(self._summands(whitening, white, values)))(white)
 
     def evidence(self, whitening: Whitening, pair: Array, values: Values) -> Array:
         """What two rows of whitened values say of each predictor, as sums that `fit` reads."""
@@ -124,6 +127,10 @@ class Surrogate:
                 np.maximum(part, LEAST_CURVATURE * max(np.abs(part).mean(), 1e-12), out=part)
             centres = np.where(seen, (place + slope / weights) / count, old.centres)
         return self._quadratic.pseudo.multiply_out(weights, centres)
+
+    def _summands(self, whitening: Whitening, white: Array, values: Values) -> list[Array]:
+        point = GradientPoint(values | self.colour(whitening, white))
+        return [term.log_density(point) for term in self.terms]
 
     def _at(self, point: Point) -> Array:
         return jnp.concatenate([jnp.ravel(point[var]) for var in self._predictors])

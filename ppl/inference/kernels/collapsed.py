@@ -4,14 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from ppl.arrays import Array, Values
 from ppl.errors import ModelError, quoted
 from ppl.inference.conditionals import derive
+from ppl.inference.conditionals.base import Factorising
 from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites, nested
 from ppl.inference.kernels.exact_draw import ExactDraw
 from ppl.inference.kernels.gibbs import Gibbs
-from ppl.inference.transition import Run, Transition, Tuning, last
+from ppl.inference.kernels.learnt import LearntProposals
+from ppl.inference.kernels.serial import SerialProposals
+from ppl.inference.transition import Run, Transition, Tuning, last, merge_steps
+from ppl.model.graph import Point
 from ppl.model.target import Target
 
 
@@ -33,7 +38,12 @@ class Collapsed(Kernel):
         conditional = derive(target, self.over)
         marginal = target.integrate(self.over, conditional.log_normaliser, conditional.cost)
         redraw = ExactDraw(repr(Gibbs(*self.over)), target, self.over, memoryless=True)
-        return _Collapsed(self.kernel.transition(marginal), redraw, self.over)
+        inner = self.kernel.transition(marginal)
+        normal = isinstance(conditional, Factorising)
+        if normal and isinstance(inner, LearntProposals) and not inner.isolated:
+            serial = SerialProposals(inner, marginal.terms[-1], 1 + inner.coordinates.size // 2)
+            return _Serial(serial, redraw, self.over)
+        return _Collapsed(inner, redraw, self.over)
 
     def lines(self) -> list[Line]:
         return [Line(list_sites(self.over), "Collapsed", self.reason), *nested(self.kernel)]
@@ -70,3 +80,37 @@ class _Collapsed(Transition):
             drawn, info = self.redraw.along(draw_key, values, run.path, steps)
             path = run.path | drawn
         return Run(path, run.end | last(drawn), run.tunings + tunings[-1:], (*run.infos, info))
+
+
+class _Serial(Transition):
+    """Between other kernels a run is one step, so what pays is to draw from the factor in hand."""
+
+    uneven = True
+
+    def __init__(self, inner: SerialProposals, redraw: ExactDraw, over: Sequence[str]) -> None:
+        self.inner, self.conditional, self.over = inner, redraw.conditional, over
+        self.updates, self.cost = [inner, redraw], inner.cost + redraw.cost
+
+    def advance(
+        self, key: Array, values: Values, tunings: tuple[Tuning, ...], steps: int, adapting: Array
+    ) -> Run:
+        conditional, (inner_key, draw_key) = self.conditional, jax.random.split(key)
+        assert isinstance(conditional, Factorising)
+        others = {name: value for name, value in values.items() if name not in self.over}
+
+        moving = [site.name for site in self.inner.coordinates.sites]
+        known = Point(others).free_of(moving, conditional.needs)
+
+        def evaluate(values: Values) -> Any:
+            return conditional.factorise(Point(values, known))
+
+        def step(carry: Any, noise: Any) -> tuple[Any, Any]:
+            carried, factored, moved, infos = self.inner.walk(noise[0], *carry, evaluate, adapting)
+            drawn, info = conditional.draw_from(factored, noise[1], Point(others | moved))
+            moved |= {name: jnp.where(info.accepted, x, values[name]) for name, x in drawn.items()}
+            return (carried, factored), (moved, infos, info)
+
+        carried, offers = self.inner.begin(inner_key, others, tunings[0], steps)
+        noise = offers, jax.random.normal(draw_key, (steps, conditional.noise_size))
+        (carried, _), (path, infos, info) = jax.lax.scan(step, (carried, evaluate(others)), noise)
+        return Run(path, last(path), (*carried[1], tunings[1]), (*merge_steps(infos), info))

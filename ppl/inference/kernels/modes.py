@@ -4,7 +4,7 @@ Newton steps for the block alternate with climbs for the other sites, at whitene
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,28 +17,40 @@ from ppl.inference.kernels.rotation import Rotations, Tuning
 from ppl.inference.kernels.serial import SerialProposals
 from ppl.inference.laplace import climb
 from ppl.inference.transition import Compiler
+from ppl.model.target import Target
 
 SEARCHES = 4  # Further chains share the modes of these.
 MAX_ROUNDS, MAX_NEWTON_STEPS = 8, 30
 
 
 class FromModes(Rotations):
-    def __init__(self, label: str, surrogate: Surrogate, others: SerialProposals | None) -> None:
+    def __init__(
+        self, label: str, target: Target, surrogate: Surrogate, others: SerialProposals | None
+    ) -> None:
         super().__init__(label, surrogate)
-        self._others = others
+        self._others = None if not others or others.coordinates.discrete.any() else others
+        self._target = target
 
     def prepare(self, starts: list[Values], compiler: Compiler) -> tuple[list[Values], Tuning]:
-        others = (
-            self._others if self._others and not self._others.coordinates.discrete.any() else None
-        )
-        search = _Search(self.surrogate, others, starts[0], compiler)
+        # Kernels around this one may have added sites of their own.
+        added = {n: s.start for n, s in self._target.sites.items() if n not in starts[0]}
+        origins = [start | self._target.conform(added) for start in starts[:SEARCHES]]
+        search = _Search(self.surrogate, self._others, origins[0], compiler)
         with np.errstate(all="ignore"):
-            found = [search.mode(start) for start in starts[:SEARCHES]]
-        _, _, pseudo, _, root = max(found, key=lambda mode: np.nan_to_num(mode[0], nan=-np.inf))
-        if others:
-            others.begin_at(np.array([mode[3] for mode in found]), root)
-        moved = [start | found[k % SEARCHES][1] for k, start in enumerate(starts)]
-        return moved, self.tuning_for(pseudo)
+            modes = [search.mode(origin) for origin in origins]
+        best = max(modes, key=lambda mode: np.nan_to_num(mode.log_density, nan=-np.inf))
+        if self._others:
+            self._others.begin_at(np.array([mode.position for mode in modes]), best.root)
+        moved = [start | modes[k % SEARCHES].values for k, start in enumerate(starts)]
+        return moved, self.tuning_for(best.pseudo)
+
+
+class _Mode(NamedTuple):
+    log_density: float
+    values: Values
+    pseudo: Pseudo
+    position: Floats  # Of the other sites,
+    root: Floats  # with a root of their covariance.
 
 
 class _Search:
@@ -66,14 +78,14 @@ class _Search:
         whitening = self._evaluate(*arguments)[3]
         self._study = compiler(study, self._centre, whitening, self._blank, example)
 
-    def mode(self, start: Values) -> tuple[float, Values, Pseudo, Floats, Floats]:
-        """The log density, the sites, the surrogate, and the others' position and spread."""
+    def mode(self, start: Values) -> _Mode:
         position = np.asarray(self._evaluate(self._nowhere, self._centre, self._blank, start)[2])
         root, values, pseudo = 0.1 * np.eye(len(position)), start, self._blank
         for _ in range(MAX_ROUNDS):
             values, pseudo, density = self._newton(position, values, pseudo)
-            peak = len(position) and climb(self._energy(values, pseudo), position, root)
-            if not peak:
+            if not (
+                len(position) and (peak := climb(self._energy(values, pseudo), position, root))
+            ):
                 break
             distance = np.linalg.norm(np.linalg.solve(peak.root, peak.place - position))
             position, root = peak.place, peak.root
@@ -81,9 +93,9 @@ class _Search:
             if distance < 0.5:
                 break
         if not np.isfinite(density):
-            return density, {}, pseudo, position, root
+            return _Mode(density, {}, pseudo, position, root)
         moved = self._evaluate(position, self._centre, pseudo, values)[1]
-        return density, {name: values[name] for name in moved}, pseudo, position, root
+        return _Mode(density, {name: values[name] for name in moved}, pseudo, position, root)
 
     def _energy(self, values: Values, pseudo: Pseudo) -> Callable[[Floats], float]:
         values, pseudo, centre = jax.device_put((values, pseudo, self._centre))

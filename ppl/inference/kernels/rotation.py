@@ -65,16 +65,13 @@ class Rotations(Update):
         )
         cos, sin = jnp.cos(angle / 2), jnp.sin(angle / 2)
 
-        def log_density(white: Array) -> Array:
-            return self.surrogate.log_density(whitening, white, values)
-
         def leap(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
             white, momentum = cos * state[0] + sin * state[1], cos * state[1] - sin * state[0]
-            momentum += angle * (jax.grad(log_density)(white) + white)
+            momentum += angle * (self.surrogate.slope(whitening, white, values) + white)
             return cos * white + sin * momentum, cos * momentum - sin * white
 
         white, final = jax.lax.fori_loop(0, kicks.astype(int), leap, (start[0], momentum))
-        reached = untrapped(log_density(white))
+        reached = untrapped(self.surrogate.log_density(whitening, white, values))
         log_ratio = reached - start[1] + jnp.sum(momentum**2 - final**2) / 2
         accepted = jnp.log(chance) < log_ratio  # NaN rejects.
         rate = jnp.exp(jnp.minimum(jnp.nan_to_num(log_ratio, nan=-jnp.inf), 0))

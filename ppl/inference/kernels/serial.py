@@ -1,4 +1,4 @@
-"""The learnt proposals, taken one at a time between the moves of a whitened block.
+"""The learnt proposals, taken one at a time between the moves of a normal or whitened block.
 
 The block's share of the density comes with a factor, which is kept instead of being computed again.
 """
@@ -33,11 +33,11 @@ class _Place(NamedTuple):
 
 
 class SerialProposals(Update):
-    def __init__(self, learnt: LearntProposals, block: Term) -> None:
+    def __init__(self, learnt: LearntProposals, block: Term, tries: int) -> None:
         self.label, self._learnt, whole = learnt.label, learnt, learnt.coordinates
         rest = Target(whole.target.sites, tuple(t for t in whole.target.terms if t is not block))
         self.coordinates = Coordinates(rest, [site.name for site in whole.sites])
-        self._tries = 1 + whole.size // 4
+        self._tries = tries
         self.cost, self.warmup = learnt.cost, 400 + 50 * whole.size
         self.begin_at(np.zeros((1, whole.size)), np.eye(whole.size))
 

@@ -45,11 +45,11 @@ class Whitened(Kernel):
         block = surrogate(target, self.over)
         label = f"Whitened({', '.join(map(repr, self.over))})"
         held, names = _hold(target, block)
-        inner = self.kernel and self.kernel.transition(held)
-        serial = (
-            SerialProposals(inner, held.terms[-1]) if isinstance(inner, LearntProposals) else None
-        )
-        return _Whitened(FromModes(label, block, serial), serial or inner, names)
+        inner = self.kernel.transition(held) if self.kernel else None
+        serial = None
+        if isinstance(inner, LearntProposals):
+            serial = SerialProposals(inner, held.terms[-1], 1 + inner.coordinates.size // 4)
+        return _Whitened(FromModes(label, target, block, serial), serial or inner, names)
 
     def lines(self) -> list[Line]:
         inner = nested(self.kernel) if self.kernel else []
