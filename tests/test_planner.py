@@ -82,12 +82,12 @@ def test_the_cost_of_a_draw_does_not_grow_with_the_rows(noise, kernel):
     assert many == pytest.approx(few, rel=0.05)
 
 
-def test_a_generalised_model_goes_to_nuts():
+def test_a_generalised_model_is_whitened():
     def model(g, x, y):
         a = ppl.sample("a", dist.Normal(ppl.sample("mu", dist.Normal()), 1), shape=g.max() + 1)
         ppl.sample("y", dist.Bernoulli(logits=a[g]), obs=y > 0)
 
-    assert repr(ppl.plan(ppl.Model(model, *data(80)))) == "NUTS('mu', 'a')"
+    assert repr(ppl.plan(ppl.Model(model, *data(80)))) == "Whitened(None, over=['mu', 'a'])"
 
 
 def test_a_learnt_proposal_that_fits_badly_gives_way_to_nuts():

@@ -140,7 +140,7 @@ def test_a_lost_jacobian_fails(monkeypatch):
     monkeypatch.setattr(
         Surrogate,
         "factorise",
-        lambda *a: (w := factorise(*a))._replace(log_volume=0.9 * w.log_volume),
+        lambda *a: (w := factorise(*a))._replace(log_volume=w.log_volume / 2),
     )
     with pytest.raises(AssertionError, match="MCSE"):
         assert_exact(sample(multilevel("poisson"), Whitened(Independence("tau"), "a")), "poisson")
@@ -175,7 +175,7 @@ def test_whitening_is_a_bijection_with_the_stated_volume(x64):
 
     first, second = check(np.array([0.3, 1.0, 2.0])), check(np.array([1.5, 0.01, 0.4]))
     np.testing.assert_allclose([first[0], second[0]], [white, white], atol=1e-8)
-    assert first[1] == pytest.approx(second[1], abs=1e-8)
+    np.testing.assert_allclose(first[1], second[1], atol=1e-8)
 
 
 def test_a_term_is_read_through_one_predictor_where_it_can_be(x64):

@@ -9,18 +9,18 @@ from ppl.inference.kernels.base import Kernel, check_kernel_type
 from ppl.inference.kernels.centred import Centred, centre, worth_centring
 from ppl.inference.kernels.collapsed import Collapsed
 from ppl.inference.kernels.cycle import Cycle
+from ppl.inference.kernels.hmc import lockstep_first
 from ppl.inference.kernels.non_centred import NonCentred
 from ppl.inference.kernels.nuts import NUTS
 from ppl.inference.kernels.scale_mixture import ScaleMixture, given_variances, laplace_priors
 from ppl.inference.kernels.slice import Slice
-from ppl.inference.kernels.tempered import Tempered
+from ppl.inference.kernels.tempered import Tempered, heat
 from ppl.inference.methods import alternate, collapse, exactly, generally, in_turn, learn
 from ppl.inference.parts import find_parts
 from ppl.inference.partwise import by_parts
 from ppl.inference.spikes import find_spikes
 from ppl.inference.thresholds import thresholded
 from ppl.model.target import Target
-from ppl.model.tempering import temper
 
 MANY = 100
 """The most unknowns for NUTS, where exact draws could replace it."""
@@ -39,17 +39,17 @@ def plans(target: Target, kernel: Kernel | None = None) -> Iterator[Kernel]:
     if not movable:
         raise ModelError("The model has no latent site, so there is nothing to sample.")
     if kernel is None:
-        yield from _choices(target, movable)
+        yield from lockstep_first(_choices(target, movable))
         return
     check_kernel_type(kernel)
     target.select(kernel.sites)
     if not (left := [name for name in movable if name not in kernel.sites]):
         yield kernel
     elif isinstance(kernel, Tempered):  # A site that stayed cold could pin the others to a mode.
-        for choice in _choices(temper(target, movable)[0], left):
+        for choice in _choices(heat(target, movable)[0], left):
             yield Tempered(Cycle(kernel.kernel, choice), kernel.temperatures)
     else:
-        yield from (Cycle(kernel, choice) for choice in _choices(target, left))
+        yield from (Cycle(kernel, choice) for choice in lockstep_first(_choices(target, left)))
 
 
 def _choices(target: Target, names: list[str]) -> Iterator[Kernel]:

@@ -105,7 +105,7 @@ class _Serial(Transition):
             return conditional.factorise(Point(values, known))
 
         def step(carry: Any, noise: Any) -> tuple[Any, Any]:
-            carried, factored, moved, infos = self.inner.walk(noise[0], *carry, evaluate, adapting)
+            carried, factored, moved, infos = self.inner.walk(noise[0], carry, evaluate, adapting)
             drawn, info = conditional.draw_from(factored, noise[1], Point(others | moved))
             moved |= {name: jnp.where(info.accepted, x, values[name]) for name, x in drawn.items()}
             return (carried, factored), (moved, infos, info)

@@ -80,7 +80,8 @@ class _Search:
 
     def mode(self, start: Values) -> _Mode:
         position = np.asarray(self._evaluate(self._nowhere, self._centre, self._blank, start)[2])
-        root, values, pseudo = 0.1 * np.eye(len(position)), start, self._blank
+        root: Floats = 0.1 * np.eye(len(position))
+        values, pseudo = start, self._blank
         for _ in range(MAX_ROUNDS):
             values, pseudo, density = self._newton(position, values, pseudo)
             if not (

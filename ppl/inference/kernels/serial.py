@@ -61,12 +61,14 @@ class SerialProposals(Update):
     def walk(
         self,
         noise: Any,
-        carried: Any,
-        state: Any,
+        before: Any,
         evaluate: Callable[[Values], Any],
         adapting: Array,
     ) -> tuple[Any, Any, Values, tuple[Info]]:
-        """One step's tries. `evaluate(values)` is a `state`, with the block's `log_density`."""
+        """One step's tries, from what is carried and the block's state.
+
+        `evaluate(values)` is such a state, with the block's `log_density`.
+        """
 
         def attempt(carry: Any, noise: Any) -> tuple[Any, Info]:
             (here, state, tuning), (offer, normals, local, threshold) = carry, noise
@@ -86,7 +88,7 @@ class SerialProposals(Update):
             )
 
         (place, state, tuning), info = jax.lax.scan(
-            attempt, (carried[0], state, *carried[1]), noise
+            attempt, (before[0][0], before[1], *before[0][1]), noise
         )
         moved = {site.name: place.values[site.name] for site in self.coordinates.sites}
         return (place, (tuning,)), state, moved, (info,)

@@ -111,7 +111,7 @@ class _Whitened(Transition):
 
         def move_others(noise: Any, carried: Any, state: _State, white: Array) -> tuple[Any, ...]:
             if isinstance(inner, SerialProposals):
-                return inner.walk(noise, carried, state, lambda v: evaluate(v, white), adapting)
+                return inner.walk(noise, (carried, state), lambda v: evaluate(v, white), adapting)
             if inner is None:
                 return carried, state, {}, ()
             held = dict(zip(self.names, (white, pseudo.fixed, pseudo.varying), strict=True))
