@@ -212,7 +212,8 @@ def test_ctrl_c_returns_the_draws_so_far(unbroken, short_legs, monkeypatch):
     with monkeypatch.context() as patch, pytest.warns(ppl.ConvergenceWarning, match="interrupted"):
         patch.setattr(Chains, "draw", interrupt)
         part = fit()
-    assert not part.converged and 250 < (length := part["a"].shape[1]) < 750
+    length = part["a"].shape[1]
+    assert not part.converged and 250 < length < 750
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert_same(part.extend(750 - length), unbroken)
 

@@ -35,6 +35,7 @@ def finish(run: Run, kernel: Kernel | None, devices: Devices) -> Fit:
         stopped = f"Sampling was interrupted, and the fit holds the {run.drawn:,} draws a chain"
         complaints.insert(0, f"{stopped} so far. `fit.extend` continues it.")
     run.save(snapshot := run.snapshot(complaints=complaints))
+    run.placement.poll(0)  # No process goes on to read the checkpoint before it is written.
     if complaints:
         warnings.warn("\n".join(complaints), ConvergenceWarning, stacklevel=3)
     fit = replace(
