@@ -13,7 +13,7 @@ from ppl.hardware import FEW_CHAINS
 MAX_RHAT = 1.01
 JUDGED = 24  # Elements chosen by each of the screen's measures.
 JUDGED_DRAWS = 400_000  # But any number of elements is judged, up to this many draws in all.
-ROUND = 3  # So many are taken from each measure at a time, until all in a round pass with ease.
+ROUND = 3  # Up to so many are taken from each measure at a time, until all of them pass with ease.
 BATCHES = 24
 SUPERCHAIN_ESS, LEAST_SUPERCHAINS = 500, 4
 CERTAIN = 0.99  # The share of every chain that a discrete element must spend at one value.
@@ -76,8 +76,9 @@ def diagnose(
     count = max(JUDGED_DRAWS // length, min(JUDGED, 4 * JUDGED_DRAWS // length), 2)
     worst = np.argsort(np.nan_to_num(np.hstack(scores), nan=-np.inf), axis=1)[:, :count]
     judged: set[int] = set()
-    for start in range(0, worst.shape[1], ROUND):
-        fresh = sorted(set(worst[:, start : start + ROUND].ravel().tolist()) - judged)
+    each = int(np.clip(count // 8, 1, ROUND))
+    for start in range(0, worst.shape[1], each):
+        fresh = sorted(set(worst[:, start : start + each].ravel().tolist()) - judged)
         judged.update(fresh)
         easy = bool(fresh)
         for name, column in map(elements.__getitem__, fresh):
