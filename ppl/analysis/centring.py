@@ -31,6 +31,8 @@ class Centring(NamedTuple):
     """Vars of the old graph that the new values give directly."""
     slopes: Var
     """Of each new element in its old one."""
+    proportional: bool = False
+    """Whether that is all there is to it."""
 
 
 def scaled(target: Target, site: Site) -> Centring | None:
@@ -58,6 +60,7 @@ def scaled(target: Target, site: Site) -> Centring | None:
         {site.name: graph.extend(jnp.divide, site.value, slopes)},
         {product: site.value},
         slopes,
+        proportional=True,
     )
 
 

@@ -35,7 +35,7 @@ def find_parts(target: Target, names: list[str], normal: list[str]) -> list[Part
         return []
     blocks = [block]
     rest = [name for name in names if name not in block]
-    if size(target, rest) > FEW and (side := _other_side(target, rest)):
+    if size(target, rest) > FEW // 2 and (side := _other_side(target, rest)):
         blocks.append(side)
     split = [part for block in blocks for part in _split(target, block)]
     if any(_cost(target, part) > AFFORDABLE for part in split):

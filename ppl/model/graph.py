@@ -231,7 +231,16 @@ def ancestors(outputs: Iterable[Var], stop: Callable[[Var], bool] = lambda _: Fa
 
 def count_operations(outputs: Iterable[Var]) -> int:
     """A rough count of the arithmetic that `outputs` take."""
-    return sum(max(var.size for var in node.inputs + node.outputs) for node in ancestors(outputs))
+    return sum(map(_operations, ancestors(outputs)))
+
+
+def _operations(node: Node) -> int:
+    largest = max(var.size for var in node.inputs + node.outputs)
+    if node.name not in ("dot_general", "cholesky", "triangular_solve") or largest < 1000:
+        return largest
+    # BLAS reads a matrix four times as fast as a loop does, and multiplies far faster still.
+    sizes = [var.size for var in (node.inputs[0], node.inputs[-1], node.outputs[0])]
+    return int(largest / 4 + math.sqrt(math.prod(sizes)) / 40)
 
 
 class Point:

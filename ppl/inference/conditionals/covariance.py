@@ -38,7 +38,7 @@ def normal_conditional(
     rows, size = _rows(names, terms), sum(site.value.size for site in sites)
     if len(sites) > len(names) or rows > 1.5 * size or (cost := _cost(sites, terms)) == np.inf:
         return GaussianConditional(target, names)
-    dense = sum(term.cost for term in terms) >= rows * size / 4
+    dense = sum(term.cost for term in terms) >= rows * size / 8
     if not (_has_latent_matrix(names, terms) or (dense and size >= max(WIDE, 2 * rows))):
         with suppress(NotConjugateError):
             if (precise := GaussianConditional(target, names)).cost <= cost:

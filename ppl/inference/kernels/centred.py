@@ -11,15 +11,15 @@ import jax.numpy as jnp
 
 from ppl.analysis.centring import Centring, scaled
 from ppl.analysis.recursions import unrolled
-from ppl.arrays import Values
-from ppl.distributions import supports
+from ppl.arrays import Array, Values
+from ppl.distributions import Normal, supports
 from ppl.errors import ModelError, quoted
 from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites, nested
 from ppl.inference.kernels.changed import Changed
 from ppl.inference.transition import Transition
 from ppl.model import graph
-from ppl.model.graph import Point
-from ppl.model.target import Site, Target, Term
+from ppl.model.graph import Point, Var
+from ppl.model.target import Law, Site, Target, Term
 
 MANY_ELEMENTS = 20
 
@@ -125,16 +125,26 @@ def _rewritten(target: Target, step: Centring) -> Target:
         if term.name == next(iter(step.old)):
             total = graph.extend(jnp.add, total, log_jacobian)
             gaussian = gaussian and (gaussian[0], graph.extend(jnp.add, gaussian[1], log_jacobian))
+        if law and term.name in step.old:
+            stays = step.proportional and law.family is Normal and not term.observed
+            law = _stretched(law, target.sites[term.name].value, step.slopes) if stays else None
         return replace(
             term,
             reads=total.reads,
             log_density=itemgetter(total),
             cost=graph.count_operations([total]),
             gaussian=gaussian,
-            law=None if term.name in step.old else law,
+            law=law,
             total=total,
         )
 
     terms = (t if t.reads.isdisjoint(step.old) else rewrite(t) for t in target.terms)
     sites = {n: replace(s, location=None) if n in step.old else s for n, s in target.sites.items()}
     return Target(sites, tuple(terms))
+
+
+def _stretched(law: Law, value: Var, slopes: Var) -> Law:
+    def stretch(parameters: Values, slopes: Array) -> Values:
+        return {"loc": parameters["loc"] * slopes, "scale": parameters["scale"] * jnp.abs(slopes)}
+
+    return replace(law, parameters=graph.extend(stretch, law.parameters, slopes), value=value)
