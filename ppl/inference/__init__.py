@@ -11,6 +11,7 @@ from ppl.inference.kernels.metropolis import Metropolis
 from ppl.inference.kernels.mix import Mix
 from ppl.inference.kernels.non_centred import NonCentred
 from ppl.inference.kernels.nuts import NUTS
+from ppl.inference.kernels.paired import Paired
 from ppl.inference.kernels.random_walk import RandomWalk
 from ppl.inference.kernels.repeat import Repeat
 from ppl.inference.kernels.scale_mixture import ScaleMixture
@@ -31,6 +32,7 @@ __all__ = [
     "Metropolis",
     "Mix",
     "NonCentred",
+    "Paired",
     "RandomWalk",
     "Repeat",
     "ScaleMixture",

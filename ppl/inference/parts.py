@@ -35,7 +35,7 @@ def find_parts(target: Target, names: list[str], normal: list[str]) -> list[Part
         return []
     blocks = [block]
     rest = [name for name in names if name not in block]
-    if size(target, rest) > FEW // 2 and (side := _other_side(target, rest)):
+    if size(target, rest) > FEW // 2 and (side := _other_side(target, rest, block)):
         blocks.append(side)
     split = [part for block in blocks for part in _split(target, block)]
     if any(_cost(target, part) > AFFORDABLE for part in split):
@@ -43,9 +43,15 @@ def find_parts(target: Target, names: list[str], normal: list[str]) -> list[Part
     return [Part(part, _is_exact(target, part)) for part in split]
 
 
-def _other_side(target: Target, rest: list[str]) -> list[str]:
+def _other_side(target: Target, rest: list[str], block: list[str]) -> list[str]:
+    """What multiplies the block, with the block's short sites that are only added to both."""
     side = _nearly_normal(target, rest)
-    return side if size(target, side) > FEW // 4 and _meets_data(target, side) else []
+    if size(target, side) <= FEW // 4 or not _meets_data(target, side):
+        return []
+    for name in (name for name in block if size(target, [name]) <= LARGE):
+        if len(wider := _nearly_normal(target, [*side, name])) > len(side):
+            side = wider
+    return side
 
 
 def _meets_data(target: Target, block: list[str]) -> bool:
@@ -91,7 +97,10 @@ def _split(target: Target, block: list[str]) -> list[list[str]]:
     groups: list[list[str]] = []
     for name in large:  # Nested factors, and slopes beside their intercepts, stay together.
         home = next((g for g in groups if cost([*g, name]) <= 2 * (cost(g) + cost([name]))), None)
-        groups = [g for g in groups if g is not home] + [[*(home or []), name]]
+        if home:
+            home.append(name)
+        else:
+            groups.append([name])
     cheap = sum(map(cost, groups)) < whole / SPLIT_GAIN or whole > AFFORDABLE
     return list(map(part, groups)) if cheap else [block]
 

@@ -7,6 +7,7 @@ from ppl.inference.conditionals.surrogate import surrogate
 from ppl.inference.kernels.base import Kernel
 from ppl.inference.kernels.independence import Independence
 from ppl.inference.kernels.metric import MAX_DENSE
+from ppl.inference.kernels.paired import Paired, paired_rows
 from ppl.inference.kernels.shift import Shift
 from ppl.inference.kernels.slice import Slice
 from ppl.inference.kernels.whitened import Whitened
@@ -61,12 +62,26 @@ def _remainder(
     tied = [*short, *tied] if tied and size(target, [*short, *tied]) <= MAX_DENSE else []
     apart = [n for n in names if n not in few and n not in tied and _is_separable(target, n)]
     for name in apart:
+        if paired := _paired(target, name, inside):
+            yield paired
+            continue
         # Data hold a conditional in place, so that it can be learnt. A local scale's moves about.
         held = any(term.observed for term in target.touching([name]).terms)
         method = Independence if held else Slice
         yield method(name, elementwise=True).because("its elements are independent given the rest")
     if together := [n for n in target.sites if n in tied or (n in names and n not in apart)]:
         yield generally(target, together)
+
+
+def _paired(target: Target, name: str, inside: set[str]) -> Kernel | None:
+    """For the local scales of coefficients, where a pass over each one's rows is affordable."""
+    for over in sorted(_governed(target, name, inside)):
+        passes = size(target, [over]) * paired_rows(target, name, over)
+        if 0 < passes <= max(10 * target.cost, 100_000) and passes <= 4 * size(target, [over]) ** 2:
+            return Paired(name, over).because(
+                "local scales, each with its coefficient integrated out"
+            )
+    return None
 
 
 def _shifts(target: Target, few: set[str], governed: dict[str, set[str]]) -> Iterator[Kernel]:

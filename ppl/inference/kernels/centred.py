@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from ppl.analysis.centring import Centring, scaled
 from ppl.analysis.recursions import unrolled
-from ppl.arrays import Array, Values
+from ppl.arrays import Values
 from ppl.distributions import Normal, supports
 from ppl.errors import ModelError, quoted
 from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites, nested
@@ -144,7 +144,8 @@ def _rewritten(target: Target, step: Centring) -> Target:
 
 
 def _stretched(law: Law, value: Var, slopes: Var) -> Law:
-    def stretch(parameters: Values, slopes: Array) -> Values:
-        return {"loc": parameters["loc"] * slopes, "scale": parameters["scale"] * jnp.abs(slopes)}
-
-    return replace(law, parameters=graph.extend(stretch, law.parameters, slopes), value=value)
+    loc, scale = law.parameters["loc"], law.parameters["scale"]
+    if loc.reads or loc.value.any():
+        loc = graph.extend(jnp.multiply, loc, slopes)
+    scale = graph.extend(lambda scale, slopes: scale * jnp.abs(slopes), scale, slopes)
+    return replace(law, parameters={"loc": loc, "scale": scale}, value=value)

@@ -1,0 +1,120 @@
+"""Plans that go part by part: local scales, crossed factors and products of latents."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from exact import assert_expectation, assert_moments
+from scipy import stats
+
+import ppl
+from ppl import distributions as dist
+from ppl.inference import Paired
+from ppl.inference.kernels import paired
+
+RNG = np.random.default_rng(0)
+X, Y = np.array([[1.0, 0.8], [-1, -1.5], [2, 1]]), np.array([2.0, -1.0, 3.5])
+
+
+def two_coefficients():
+    local = ppl.sample("local", dist.LogNormal(0, 1.5), shape=2)
+    beta = ppl.sample("beta", dist.Normal(0.3, 0.5 * local))
+    ppl.sample("y", dist.Normal(X @ beta, 0.7), obs=Y)
+
+
+def assert_pairs_are_exact():
+    axis = np.linspace(-8, 8, 161)
+    logs = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)
+    gains = (0.5 * np.exp(logs))[..., None] ** 2 * X.T
+    spreads, gaps = X @ gains + 0.7**2 * np.eye(3), Y - 0.3 * X.sum(1)
+    pulls = np.linalg.solve(spreads, gaps)
+    weights = np.exp(-pulls @ gaps / 2) / np.linalg.det(spreads) ** 0.5
+    weights *= stats.norm.pdf(logs, 0, 1.5).prod(1)
+    weights /= weights.sum()
+    model, mean = ppl.Model(two_coefficients), weights @ logs
+    fit = ppl.infer(model, Paired("local", over="beta"), draws=20_000, seed=0, progress=False)
+    assert_moments(np.log(fit["local"]), mean, weights @ logs**2 - mean**2)
+    assert_expectation(fit["beta"], 0.3 + np.einsum("g,gpn,gn->p", weights, gains, pulls))
+
+
+def test_paired_updates_match_quadrature():
+    assert_pairs_are_exact()
+
+
+@pytest.mark.thorough
+def test_a_window_that_is_always_centred_fails(monkeypatch):
+    monkeypatch.setattr(paired.jnp, "floor", lambda x: 0 * x + 2)
+    with pytest.raises(AssertionError, match="MCSE"):
+        assert_pairs_are_exact()
+
+
+def test_pairs_need_a_scale_for_each_element():
+    def shared():
+        local = ppl.sample("local", dist.LogNormal(), shape=2)
+        ppl.sample("y", dist.Normal(X @ ppl.sample("beta", dist.Normal(0, local[::-1]))), obs=Y)
+
+    with pytest.raises(ppl.ModelError, match="each element has its own"):
+        ppl.plan(ppl.Model(shared), Paired("local", over="beta"))
+
+
+def normal(name, scale=1.0, shape=None):
+    return ppl.sample(name, dist.Normal(0, scale), shape=shape)
+
+
+def scale(name, shape=None):
+    return ppl.sample(name, dist.HalfCauchy(1), shape=shape)
+
+
+def wide(beta):
+    ppl.sample("y", dist.Normal(RNG.normal(size=(20, 60)) @ beta), obs=RNG.normal(size=20))
+
+
+def crossed_counts():
+    g, h, k = RNG.integers([[1500], [1500], [5]], size=(3, 20_000))
+    a, b = (normal(name, scale(f"sd_{name}"), 1500) for name in "ab")
+    eta = a[g] + normal("slope", 1.0, 1500)[g] * k + b[h] + normal("c", scale("sd_c"), 5)[k]
+    ppl.sample("y", dist.Poisson(jnp.exp(eta)), obs=RNG.poisson(1, 20_000))
+
+
+def factors():
+    mean = normal("scores", shape=(200, 2)) @ normal("loadings", shape=(2, 12))
+    ppl.sample("y", dist.Normal(mean, scale("sigma", 12)), obs=RNG.normal(size=(200, 12)))
+
+
+def items(slope):
+    logits = normal("ability", shape=(200, 1)) * slope - normal("difficulty", shape=24)
+    ppl.sample("y", dist.Bernoulli(logits=logits), obs=RNG.integers(2, size=(200, 24)))
+
+
+def log_scales():
+    a = normal("a", jnp.exp(normal("log_sd")), 40)
+    counts = dist.NegativeBinomial2(jnp.exp(a), jnp.exp(normal("log_shape")))
+    ppl.sample("y", counts, obs=RNG.poisson(3, 40))
+
+
+HORSESHOE = (
+    "Cycle(Collapsed(Independence('tau'), over=['beta']), Paired('local', over='beta'), "
+    "Shift('tau', against=['local']))"
+)
+PLANS = {
+    HORSESHOE: lambda: wide(normal("beta", scale("tau") * scale("local", 60))),
+    f"Centred({HORSESHOE}, over=['beta'])": lambda: wide(
+        scale("tau") * scale("local", 60) * normal("beta", shape=60)
+    ),
+    "ScaleMixture(Collapsed(Independence('b'), over=['beta']), over=['beta'])": lambda: wide(
+        ppl.sample("beta", dist.Laplace(0, scale("b")), shape=60)
+    ),
+    "Cycle(Whitened(Independence('sd_a'), over=['a', 'slope', 'c']), "
+    "Whitened(Independence('sd_b', 'sd_c'), over=['b', 'c']))": crossed_counts,
+    "Cycle(Gibbs('scores'), Gibbs('loadings'), Independence('sigma', elementwise=True))": factors,
+    "Cycle(Whitened(None, over=['ability', 'difficulty']), Whitened(None, over=['slope', "
+    "'difficulty']))": lambda: items(normal("slope", shape=24)),
+    "Cycle(Whitened(None, over=['ability', 'difficulty']), NUTS('slope', 'difficulty'))": lambda: (
+        items(scale("slope", 24))
+    ),
+    "Whitened(Independence('log_sd', 'log_shape'), over=['a'])": log_scales,
+}
+
+
+@pytest.mark.parametrize("expected", PLANS)
+def test_the_plan(expected):
+    assert repr(ppl.plan(ppl.Model(PLANS[expected]))) == expected
