@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl.analysis.affine import obstacles
 from ppl.arrays import Array, Values, is_traced
+from ppl.errors import ModelError, quoted
 from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites, nested
 from ppl.inference.kernels.ladder import Swaps
 from ppl.inference.transition import Info, Run, Transition, Tuning, Update, last, merge_steps
@@ -87,6 +88,11 @@ class _Tempered(Transition):
 
         def at_level(key: Array, values: Values, tunings: tuple[Tuning, ...]) -> Any:
             run = self.inner.advance(key, values, tunings, 1, adapting)
+            if carried := [name for name in run.end if name not in swaps.sites]:
+                raise ModelError(
+                    f"{swaps.label} carries {quoted(carried)} along, but swaps only the sites of "
+                    f"its kernel. Put a kernel for {quoted(carried)} inside it too."
+                )
             return run.end, run.tunings, run.infos
 
         def step(state: Any, keys: Array) -> tuple[Any, Any]:
@@ -94,8 +100,7 @@ class _Tempered(Transition):
             ladder, info = swaps.exchange(
                 keys[0], state[1]._replace(copies=state[1].copies | moved)
             )
-            # A kernel may carry along sites that are not its own.
-            cold = {name: ladder.copies[name][0] for name in (*swaps.sites, *moved)}
+            cold = {name: ladder.copies[name][0] for name in swaps.sites}
             return (tunings, ladder), (cold, (*map(_seen_from_cold, infos), info))
 
         start = tunings[:-1], swaps.join(tunings[-1], values, adapting)
