@@ -2,11 +2,13 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import ppl
 from ppl import distributions as dist
 from ppl.inference import (
+    HMC,
     NUTS,
     Collapsed,
     Cycle,
@@ -15,11 +17,15 @@ from ppl.inference import (
     Kernel,
     Metropolis,
     Mix,
+    NonCentred,
     RandomWalk,
     Repeat,
+    Shift,
     Slice,
     Tempered,
+    Whitened,
 )
+from ppl.inference.conditionals.surrogate import Surrogate
 from ppl.testing import check_kernel
 
 
@@ -62,6 +68,10 @@ class Changing(Kernel):
         return {site: self.change(values[site]) for site in self.sites}
 
 
+def thorough(*kernels):
+    return [pytest.param(kernel, marks=pytest.mark.thorough) for kernel in kernels]
+
+
 @pytest.mark.parametrize(
     "kernel",
     [
@@ -69,8 +79,11 @@ class Changing(Kernel):
         Cycle(RandomWalk("m", "k"), Metropolis("rate", lambda v: dist.Exponential(1 / v["rate"]))),
         Cycle(Independence("m"), Independence("rate", "k", elementwise=True)),
         Mix(Slice("m", "k"), Independence("rate", proposal=dist.Exponential(0.3))),
-        Collapsed(NUTS("m", "rate"), over="k"),
-        Tempered(Repeat(RandomWalk("m", "k", elementwise=True), 2)),
+        *thorough(
+            Collapsed(NUTS("m", "rate"), over="k"),
+            HMC("m", "rate"),
+            Tempered(Repeat(RandomWalk("m", "k", elementwise=True), 2)),
+        ),
     ],
     ids=repr,
 )
@@ -105,3 +118,55 @@ def test_a_bare_density_is_compared_with_another_sampler(capsys):
     assert "independent sampler" in capsys.readouterr().out
     with pytest.raises(AssertionError, match=r"(?s)`x` is not left.*independent sampler"):
         check_kernel(model, Multiplying("x", 0))
+
+
+def counts():
+    s = ppl.sample("s", dist.Gamma(4, 4))
+    m = ppl.sample("m", dist.Normal(0, 1))
+    k = ppl.sample("k", dist.DiscreteUniform(0, 2))
+    u = ppl.sample("u", dist.Normal(0, s), shape=2)
+    ppl.sample("z", dist.Normal(m + s, 1), obs=1.0)
+    ppl.sample("y", dist.Poisson(jnp.exp(u + k / 2)), obs=np.array([0, 3]))
+
+
+COUNTS = ppl.Model(counts)
+WHITENED = Whitened(Independence("s"), over="u")
+NON_CENTRED = NonCentred(RandomWalk("s"), over="u")
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        Whitened(None, over="u"),
+        Cycle(NON_CENTRED, Shift("s", "m", against="u")),
+        *thorough(
+            WHITENED,
+            Whitened(Mix(NUTS("s", "m"), Cycle(Gibbs("k"), Repeat(Slice("s"), 2))), over="u"),
+            Whitened(Collapsed(Independence("s"), over="m"), over="u"),
+            Whitened(Tempered(RandomWalk("s", "k"), [3]), over="u"),
+            Cycle(Mix(Repeat(WHITENED, 2), Gibbs("k")), Gibbs("m")),
+            Collapsed(WHITENED, over="m"),
+            Tempered(WHITENED, [3]),
+            Tempered(Cycle(NON_CENTRED, RandomWalk("u")), [3]),
+            Collapsed(NON_CENTRED, over="m"),
+        ),
+    ],
+    ids=repr,
+)
+def test_a_kernel_that_changes_variables_passes(kernel):
+    check_kernel(COUNTS, kernel)
+
+
+def test_tempering_refuses_to_leave_behind_a_site_that_its_kernel_carries():
+    with pytest.raises(ppl.ModelError, match="kernel for `u` inside"):
+        check_kernel(COUNTS, Tempered(NON_CENTRED, [3]))
+
+
+@pytest.mark.thorough
+def test_whitening_without_its_jacobian_is_caught(monkeypatch):
+    def log_density(self, whitening, *rest, right=Surrogate.log_density):
+        return right(self, whitening._replace(log_volume=0.0), *rest)
+
+    monkeypatch.setattr(Surrogate, "log_density", log_density)
+    with pytest.raises(AssertionError, match="`s` is not left invariant"):
+        check_kernel(ppl.Model(counts), WHITENED)

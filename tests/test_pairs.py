@@ -9,6 +9,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from exact import assert_expectation
 
 import ppl
@@ -45,7 +46,8 @@ def traps():
     ppl.sample("root", dist.Normal(jnp.sqrt(ppl.sample("x", dist.Normal(0, 1))), 1), obs=1.0)
 
 
-def assert_right(sites, d):
+def faults(sites, d):
+    """What is wrong with the draws of each of these sites."""
     assert np.all(d["inner"] < d["outer"])
     expected = {
         "a": [(d["a"], 1), ((d["a"] - 1) ** 2, 2 / 3), ((d["a"] - 1) * d["b"], 1 / 3)],
@@ -55,8 +57,14 @@ def assert_right(sites, d):
         "k": [(d["k"] == 3, 0.05763), (d["k"] == 5, 0.42582), (d["k"] == 6, 0.25827)],
         "x": [(d["x"], 0.81873)],
     }
-    for draws, mean in itertools.chain(*(expected.get(site, []) for site in sites)):
-        assert_expectation(draws[None], mean)
+    found = {}
+    for site in expected.keys() & sites:
+        try:
+            for draws, mean in expected[site]:
+                assert_expectation(draws[None], mean)
+        except AssertionError as error:
+            found[site] = str(error)
+    return found
 
 
 PROPOSALS = {
@@ -157,17 +165,21 @@ def failing_pairs(kinds):
     for seed, (i, j) in enumerate(itertools.product(range(len(kinds)), repeat=2)):
         draws = run(jax.random.key(seed), {"first": np.int64(i), "second": np.int64(j)})
         moved = {*parts["first"][i].sites, *parts["second"][j].sites}
-        try:
-            assert_right(moved, {name: np.asarray(x)[::4] for name, x in draws.items()})
-        except AssertionError as error:
-            failures[names[i], names[j]] = str(error)
+        if found := faults(moved, {name: np.asarray(x)[::4] for name, x in draws.items()}):
+            failures[names[i], names[j]] = found
     return failures
 
 
+def test_an_exact_draw_and_a_walk_in_either_order(x64):
+    assert failing_pairs({name: KINDS[name] for name in ("Gibbs", "RandomWalk")}) == {}
+
+
+@pytest.mark.thorough
 def test_every_pair_of_kernels_in_either_order(x64):
     assert failing_pairs(KINDS) == {}
 
 
+@pytest.mark.thorough
 def test_a_density_at_a_stale_value_fails(x64):
     class Stale(Own):
         def here(self, log_density):
@@ -175,4 +187,4 @@ def test_a_density_at_a_stale_value_fails(x64):
 
     failures = failing_pairs({"Own": KINDS["Own"], "Stale": Stale})
     assert failures.keys() == {("Own", "Stale"), ("Stale", "Own"), ("Stale", "Stale")}
-    assert "MCSE" in failures["Own", "Stale"]
+    assert "MCSE" in failures["Own", "Stale"]["rate"]
