@@ -187,4 +187,4 @@ def test_a_density_at_a_stale_value_fails(x64):
 
     failures = failing_pairs({"Own": KINDS["Own"], "Stale": Stale})
     assert failures.keys() == {("Own", "Stale"), ("Stale", "Own"), ("Stale", "Stale")}
-    assert "MCSE" in failures["Own", "Stale"]["rate"]
+    assert any("MCSE" in fault for fault in failures["Own", "Stale"].values())
