@@ -47,12 +47,50 @@ def test_a_window_that_is_always_centred_fails(monkeypatch):
         assert_pairs_are_exact()
 
 
+SWITCHED = {
+    "product": lambda on: (0.3, 2.0, on),
+    "where": lambda on: (0.3, 2.0, None),
+    "spike": lambda on: (0.3 * on, jnp.where(on, 2.0, 1e-6), 1.0),
+}
+
+
+@pytest.mark.parametrize(
+    ("spelling", "rows"),
+    [("product", 30), *(pytest.param(s, 6, marks=pytest.mark.thorough) for s in SWITCHED)],
+)
+def test_switches_match_enumeration(spelling, rows):
+    rng = np.random.default_rng(1)
+    design = rng.normal(size=(rows, 9)) + rng.normal(size=(rows, 1))
+    y = design[:, :3] @ [1, -1, 0.5] + rng.normal(size=rows)
+
+    def model():
+        on = ppl.sample("on", dist.Bernoulli(0.4), shape=9)
+        loc, spread, multiplier = SWITCHED[spelling](on)
+        beta = ppl.sample("beta", dist.Normal(loc, spread), shape=9)
+        effect = jnp.where(on, beta, 0) if multiplier is None else multiplier * beta
+        ppl.sample("y", dist.Normal(design @ ppl.deterministic("effect", effect), 1.5), obs=y)
+
+    states = np.array(list(np.ndindex(*[2] * 9)))
+    gains = 4 * states[..., None] * design.T
+    spreads, gaps = design @ gains + 1.5**2 * np.eye(rows), y - 0.3 * states @ design.T
+    pulls = np.linalg.solve(spreads, gaps[..., None])[..., 0]
+    weights = np.exp(-np.sum(pulls * gaps, 1) / 2) / np.linalg.det(spreads) ** 0.5
+    weights *= stats.bernoulli.pmf(states, 0.4).prod(1)
+    weights /= weights.sum()
+    fit = ppl.infer(ppl.Model(model), draws=10_000, seed=0, progress=False)
+    assert "Paired('on', over='beta')" in repr(fit.plan)
+    assert_expectation(fit["on"], weights @ states)
+    assert_expectation(
+        fit["effect"], weights @ (0.3 * states + np.einsum("gpn,gn->gp", gains, pulls))
+    )
+
+
 def test_pairs_need_a_scale_for_each_element():
     def shared():
         local = ppl.sample("local", dist.LogNormal(), shape=2)
         ppl.sample("y", dist.Normal(X @ ppl.sample("beta", dist.Normal(0, local[::-1]))), obs=Y)
 
-    with pytest.raises(ppl.ModelError, match="each element has its own"):
+    with pytest.raises(ppl.ModelError, match="each element of which has its own"):
         ppl.plan(ppl.Model(shared), Paired("local", over="beta"))
 
 

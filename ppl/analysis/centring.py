@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppl.analysis.layout import REARRANGED
+from ppl.analysis.multipliers import multiplied
 from ppl.arrays import Array, Values
 from ppl.model import graph
 from ppl.model.graph import Point, Var
@@ -37,22 +38,7 @@ class Centring(NamedTuple):
 
 def scaled(target: Target, site: Site) -> Centring | None:
     """For a site that others read only after it has been multiplied by scales."""
-    totals = [
-        t.total for t in target.touching([site.name]).terms if t.total and t.name != site.name
-    ]
-    nodes, product, slopes = (
-        graph.ancestors(totals),
-        site.value,
-        graph.constant(np.ones(site.shape)),
-    )
-    while len(readers := [node for node in nodes if product in node.inputs]) == 1:
-        (node,), first = readers, readers[0].inputs[0] is product
-        if node.name != "mul" and (node.name != "div" or not first):
-            break
-        if site.name in (by := node.inputs[first]).reads or node.outputs[0].shape != site.shape:
-            break
-        product = node.outputs[0]
-        (slopes,) = graph.extend(node.apply, *((slopes, by) if first else (by, slopes)))
+    product, slopes = multiplied(target, site)
     if not (slopes.reads and is_invertible(target, slopes)):
         return None
     return Centring(

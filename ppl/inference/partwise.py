@@ -1,13 +1,13 @@
 """A plan that takes each part in turn, with its own scales, and then the long arrays of others."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from ppl.inference.blocks import FEW, size
 from ppl.inference.conditionals.surrogate import surrogate
 from ppl.inference.kernels.base import Kernel
 from ppl.inference.kernels.independence import Independence
 from ppl.inference.kernels.metric import MAX_DENSE
-from ppl.inference.kernels.paired import Paired, paired_rows
+from ppl.inference.kernels.paired import Paired, can_pair
 from ppl.inference.kernels.shift import Shift
 from ppl.inference.kernels.slice import Slice
 from ppl.inference.kernels.whitened import Whitened
@@ -62,7 +62,7 @@ def _remainder(
     tied = [*short, *tied] if tied and size(target, [*short, *tied]) <= MAX_DENSE else []
     apart = [n for n in names if n not in few and n not in tied and _is_separable(target, n)]
     for name in apart:
-        if paired := _paired(target, name, inside):
+        if paired := pair(target, name, inside):
             yield paired
             continue
         # Data hold a conditional in place, so that it can be learnt. A local scale's moves about.
@@ -73,14 +73,15 @@ def _remainder(
         yield generally(target, together)
 
 
-def _paired(target: Target, name: str, inside: set[str]) -> Kernel | None:
-    """For the local scales of coefficients, where a pass over each one's rows is affordable."""
-    for over in sorted(_governed(target, name, inside)):
-        passes = size(target, [over]) * paired_rows(target, name, over)
-        if 0 < passes <= max(10 * target.cost, 100_000) and passes <= 4 * size(target, [over]) ** 2:
-            return Paired(name, over).because(
-                "local scales, each with its coefficient integrated out"
-            )
+def pair(target: Target, name: str, normal: Collection[str]) -> Kernel | None:
+    """For a site with an element for each coefficient of a dense regression."""
+    for over in (other for other in target.sites if other in normal):
+        # A pass reads a whole column for each coefficient, which only a dense design repays.
+        rows = sum(t.gaussian[0].size for t in target.touching([over]).terms if t.gaussian)
+        if rows * size(target, [over]) <= 20 * target.cost + 20_000 and can_pair(
+            target, name, over
+        ):
+            return Paired(name, over).because("each element with its coefficient integrated out")
     return None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ppl.errors import ModelError
 from ppl.inference.blocks import FEW, Blocks, relative_cost, size
-from ppl.inference.conditionals import derive
+from ppl.inference.conditionals import derive, gaussian_block
 from ppl.inference.kernels.base import Kernel, check_kernel_type
 from ppl.inference.kernels.centred import Centred, centre, worth_centring
 from ppl.inference.kernels.collapsed import Collapsed
@@ -12,12 +12,13 @@ from ppl.inference.kernels.cycle import Cycle
 from ppl.inference.kernels.hmc import lockstep_first
 from ppl.inference.kernels.non_centred import NonCentred
 from ppl.inference.kernels.nuts import NUTS
+from ppl.inference.kernels.repeat import Repeat
 from ppl.inference.kernels.scale_mixture import ScaleMixture, given_variances, laplace_priors
 from ppl.inference.kernels.slice import Slice
 from ppl.inference.kernels.tempered import Tempered, heat
 from ppl.inference.methods import alternate, collapse, exactly, generally, in_turn, learn
 from ppl.inference.parts import find_parts
-from ppl.inference.partwise import by_parts
+from ppl.inference.partwise import by_parts, pair
 from ppl.inference.spikes import find_spikes
 from ppl.inference.thresholds import thresholded
 from ppl.model.target import Target
@@ -30,6 +31,10 @@ FAIR_DENSITIES = 150
 """In evaluations of the joint: what NUTS takes at best for an effective draw of a large model."""
 MAX_COLLAPSED_SWEEP = 100_000_000
 """In operations: a sweep over indicators that factorises a normal block for each."""
+FEW_SWITCHES = 8
+"""Up to so many, each is tried with all the coefficients integrated out."""
+PASSES = 3
+"""Over the switches, for each draw of all the coefficients, which costs far more."""
 LAST_RESORT = "nothing else applies, or did better in warm-up"
 
 
@@ -62,6 +67,9 @@ def _choices(target: Target, names: list[str]) -> Iterator[Kernel]:
         yield rewritten
         yield generally(target, names, LAST_RESORT)
         return
+    if switched := _switched(target, names):
+        yield switched
+        return
     spiked, choosers = find_spikes(target, names)
     for choice in _by_blocks(target, names):
         if spiked and not (isinstance(choice, Collapsed) and set(spiked) <= set(choice.over)):
@@ -84,6 +92,17 @@ def _rewritten(target: Target, names: list[str]) -> Kernel | None:
         return None
     choice = next(_by_blocks(changed, names))
     return wrap(choice, over).because(why).unless_dearer_than(_fair_price(target))
+
+
+def _switched(target: Target, names: list[str]) -> Kernel | None:
+    """Variable selection: each switch moves with its coefficient, then the rest in turn."""
+    discrete = [name for name in names if target.sites[name].support.discrete]
+    if len(discrete) != 1 or size(target, discrete) <= FEW_SWITCHES:
+        return None
+    if not (paired := pair(target, discrete[0], gaussian_block(target, names))):
+        return None
+    rest = Blocks(target, [name for name in names if name not in discrete])
+    return Cycle(Repeat(paired, PASSES), alternate(rest))
 
 
 def _fair_price(target: Target) -> float:
