@@ -8,26 +8,28 @@ The draws are 4 chains of 1,000. Each figure is a first call, so it includes any
 import tempfile
 import time
 import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import arviz_stats
 import numpy as np
 import pandas as pd
-
 import ppl
 from ppl import distributions as dist
 
 
-def multilevel(group, x, y):
+def multilevel(group: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
     tau = ppl.sample("tau", dist.HalfNormal(1))
     a = ppl.sample("a", dist.Normal(0, tau), dims="group")
     b = ppl.sample("b", dist.Normal(0, 5))
     ppl.sample("y", dist.Normal(a[group] + b * x, ppl.sample("sigma", dist.HalfNormal(1))), obs=y)
 
 
-def measure(groups, rows, path):
+def measure(groups: int, rows: int, path: Path) -> dict[str, float]:
     rng, seconds = np.random.default_rng(0), {}
 
-    def timed(name, step):
+    def timed(name: str, step: Callable[[], Any]) -> Any:
         start = time.process_time()
         result = step()
         seconds[name] = time.process_time() - start
@@ -46,7 +48,8 @@ def measure(groups, rows, path):
     prediction = timed("predict, new groups", lambda: fit.predict(group=new, x=x[:groups]))
     timed("its summary", prediction.summary)
     timed("loo", fit.loo)
-    timed("to_arviz", fit.to_arviz)
+    tree = timed("to_arviz", fit.to_arviz)
+    timed("ArviZ's own summary", lambda: arviz_stats.summary(tree))
     timed("plot", fit.plot)
     timed("in a notebook", fit._repr_html_)
     timed("graph", lambda: ppl.graph(model))

@@ -158,6 +158,12 @@ def latent(**options):
         (lambda: latent(obs=["a"]), "not numbers"),
         (lambda: 1 if latent() > 0 else 2, "needs a concrete value.*1 if latent"),
         (lambda: np.exp(latent()), "needs a concrete value.*np.exp"),
+        (lambda: np.zeros(2).__setitem__(0, latent()), "needs a concrete value.*setitem"),
+        (lambda: latent() * pd.Series(X), r"needs a concrete value.*pd.Series\(X\)"),
+        (lambda: latent(shape=2.5), "whole numbers, not 2.5"),
+        (lambda: latent(observed=X), "`sample` takes .*`obs`"),
+        (lambda: dist.Normal(mu=0), "`Normal` takes `loc`, `scale`"),
+        (lambda: dist.Lognormal(), "Did you mean `LogNormal`"),
         (lambda: jax.vmap(lambda _: latent())(X), "`x` is declared inside"),
     ],
 )

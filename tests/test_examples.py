@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from exact import assert_expectation
-from scipy import stats
+from scipy import optimize, stats
 
 import ppl
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+pytestmark = pytest.mark.thorough
 
 
 @pytest.fixture
@@ -20,10 +21,36 @@ def run(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["nile", "radon", "mixture", "change_point", "occupancy", "spike_and_slab", "ising"]
+    "name", ["nile", "mixture", "change_point", "occupancy", "spike_and_slab", "ising"]
 )
 def test_an_analysis_converges(name, run):
     assert run(name)["fit"].converged
+
+
+def test_radon(run):
+    example = run("radon")
+    assert example["fit"].converged
+    assert example["ranking"].index[0] == "by county"
+
+
+def test_poststratification_removes_most_of_the_surveys_bias(run):
+    example = run("poststratification")
+    assert example["fit"].converged
+    assert example["errors"].estimate < example["errors"].raw / 2
+
+
+def test_survival_agrees_with_maximum_likelihood(run):
+    example = run("survival")
+    fit, data, died = example["fit"], example["model"].dataset.arguments, example["died"]
+
+    def deviance(p):
+        law = stats.weibull_min(p[3], scale=np.exp(p[data["sex"]] + p[2] * data["decades"]))
+        return -np.where(died, law.logpdf(data["days"]), law.logsf(data["days"])).sum()
+
+    best = optimize.minimize(deviance, [6, 6, 0, 1], method="Nelder-Mead").x
+    table = fit.summary(["baseline", "slope", "shape"])
+    assert fit.converged
+    assert np.all(abs(table["mean"] - best) < table.sd / 2)  # The priors are weak.
 
 
 def test_discrete_metropolis(run):

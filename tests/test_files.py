@@ -103,7 +103,7 @@ def test_with_its_model_a_fit_predicts_and_continues_as_before(saved):
 @pytest.mark.parametrize(
     ("changes", "fault"),
     [
-        ({"spread": 1.1}, "its density has changed"),
+        ({"spread": 1.1}, "the density of `scale` has changed"),
         ({"x": [0, 1, 3]}, "the data `x` have changed"),
         ({"y": [1, 0, 2]}, "the observed site `y`"),
         ({"g": list("uvw")}, "the latent `a/b`"),

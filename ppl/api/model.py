@@ -83,6 +83,7 @@ class Model:
 
     @property
     def target(self) -> Target:
+        """The log joint as terms over the latents, which is what kernels are bound to."""
         return self.traced.target
 
     def with_data(self, *, coords: Mapping[str, Any] | None = None, **data: Any) -> "Model":

@@ -11,6 +11,7 @@ import numpy as np
 
 from ppl.arrays import Array, Shape
 from ppl.distributions import supports
+from ppl.distributions.special import safe_log
 from ppl.distributions.supports import Support
 from ppl.distributions.tails import Tails, search_quantile
 
@@ -237,8 +238,8 @@ def require_axis(name: str, value: Array, over: str = "the outcomes") -> None:
 
 
 def times_log(count: Array, p: Array) -> Array:
-    """`count * log(p)`, with value and gradient 0 where the count is 0."""
-    return count * jnp.log(jnp.where(count == 0, 1.0, p))
+    """`count * log(p)`, which is 0 where the count is, and has gradient 0 where either is."""
+    return count * safe_log(jnp.where(count == 0, 1.0, p))
 
 
 def parameter(value: Any) -> Array:
@@ -251,4 +252,7 @@ def parameter(value: Any) -> Array:
 
 
 def as_shape(shape: Any) -> Shape:
-    return tuple(int(size) for size in (shape if np.iterable(shape) else (shape,)))
+    sizes = tuple(shape) if np.iterable(shape) else (shape,)
+    if any(int(size) != size for size in sizes):
+        raise ValueError(f"A shape is made of whole numbers, not {shape!r}.")
+    return tuple(map(int, sizes))

@@ -12,19 +12,28 @@ from typing import Any
 import jax
 import numpy as np
 
+from ppl.arrays import Array, Values
 from ppl.errors import ModelError, quoted
+from ppl.model.batches import Batched
+from ppl.model.graph import Point
 from ppl.results import label_codec
 from ppl.results.draws import Draws
+
+PROBES = 8
 
 
 def identify(model: Any, fit: Draws) -> dict[str, Any]:
     """What a file records of the model."""
-    return _structure(model) | {"log_joint": _log_joints(model, fit)}
+    return _structure(model) | {"densities": _densities(model, fit)}
 
 
 def check_identity(model: Any, fit: Draws, stored: Mapping[str, Any]) -> None:
     found = _structure(model)
-    for part, fault in (("latents", "latent"), ("observed", "observed site")):
+    for part, fault in {
+        "latents": "latent",
+        "observed": "observed site",
+        "factors": "factor",
+    }.items():
         ours, theirs = found[part], stored[part]
         if odd := [name for name in ours | theirs if ours.get(name) != theirs.get(name)]:
             raise _mismatch(f"the {fault} {quoted(odd)} is not the same")
@@ -35,11 +44,19 @@ def check_identity(model: Any, fit: Draws, stored: Mapping[str, Any]) -> None:
         now = model.dataset.coords.get(dim, ())
         if list(now) != labels and _encoded(now) != _encoded(labels):
             raise _mismatch(f"the labels of `{dim}` have changed")
-    # Differences, because the constant in a density may change between versions.
-    before, now = np.array(stored["log_joint"]), np.array(_log_joints(model, fit))
-    slack = 1e-6 + 1e-9 * np.abs(before).max(initial=0)
-    if len(before) != len(now) or np.any(abs(np.diff(now - before)) > slack):
-        raise _mismatch("its density has changed, through a prior or another line of the function")
+    for name, now in _densities(model, fit).items():
+        before = stored["densities"].get(name)
+        if before and before["reads"] == now["reads"] and _differ(before["logs"], now["logs"]):
+            raise _mismatch(f"the density of `{name}` has changed")
+
+
+def _differ(before: list[float | None], now: list[float | None]) -> bool:
+    """By more than a constant, which may change between versions."""
+    old, new = np.array(before, float), np.array(now, float)
+    if not np.array_equal(np.isnan(old), np.isnan(new)):
+        return True
+    slack = 1e-6 + 1e-9 * np.nanmax(abs(old), initial=0)
+    return bool(np.any(abs(np.diff((new - old)[~np.isnan(old)])) > slack))
 
 
 def _mismatch(fault: str) -> ModelError:
@@ -55,6 +72,7 @@ def _structure(model: Any) -> dict[str, Any]:
     latents = [s for s in traced.statements.values() if s.name in traced.drawn and not s.observed]
     return {
         "latents": {statement.name: list(statement.shape) for statement in latents},
+        "factors": {s.name: True for s in traced.statements.values() if s.family == "factor"},
         "observed": {name: _digest(x) for name, x in traced.outline.observed.items()},
         "data": {
             k: _digest(x) for k, x in model.dataset.arrays().items() if x.dtype.kind in "biuf"
@@ -72,15 +90,27 @@ def _digest(array: np.ndarray) -> str:
     return hashlib.sha256(repr(array.shape).encode() + canonical.tobytes()).hexdigest()
 
 
-def _log_joints(model: Any, fit: Draws) -> list[float]:
-    """At a few draws, if every latent was kept."""
+def _densities(model: Any, fit: Draws) -> dict[str, Any]:
+    """At a few draws, the log density of each statement that reads only sites that were kept."""
+    chains, length = fit.shape
+    rows = np.linspace(0, chains * length - 1, PROBES).astype(int)
     with jax.enable_x64(True):
-        names = list(model.target.sites)
-    if not names or not all(name in fit for name in names):
-        return []
-    rows = np.linspace(0, fit.shape[1] - 1, min(fit.shape[1], 4)).astype(int)
-    found = [float(model.log_joint({n: fit.draws[n][0, k] for n in names})) for k in rows]
-    return [x for x in found if math.isfinite(x)]
+        terms = [term for term in model.target.terms if term.reads and term.reads <= fit.keys()]
+        names = {name for term in terms for name in term.reads}
+        values = {name: fit.draws[name][np.divmod(rows, length)] for name in names}
+
+        def logs(values: Values) -> list[Array]:
+            point = Point(values)
+            return [term.log_density(point) for term in terms]
+
+        found = Batched(logs, 1)(PROBES, values) if terms else []
+    return {
+        term.name: {
+            "reads": sorted(term.reads),
+            "logs": [x if math.isfinite(x) else None for x in row.tolist()],
+        }
+        for term, row in zip(terms, found, strict=True)
+    }
 
 
 def _encoded(labels: Any) -> list[Any]:
