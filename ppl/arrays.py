@@ -41,3 +41,9 @@ def entry_rows(matrix: Any) -> Ints:
 def to_host(tree: Any) -> Any:
     """NumPy arrays, which keep their precision outside JAX's 64-bit scope. Tracers stay."""
     return tree if is_traced(tree) else jax.tree.map(lambda x: np.asarray(x)[()], tree)
+
+
+def same_numbers(a: Any, b: Any) -> bool:
+    """Whether both are NumPy numbers or arrays of them, and are equal, NaN included."""
+    numeric = all(isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biuf" for x in (a, b))
+    return numeric and np.array_equal(a, b, equal_nan=True)

@@ -171,3 +171,12 @@ def test_a_dimension_has_one_size():
 
     with refused(r"`b` has shape \(3,\), but `k` has had size 2"):
         ppl.Model(model)
+
+
+def test_the_columns_of_a_frame_must_be_in_the_order_of_their_labels():
+    frame = pd.DataFrame({"u": X, "v": 2 * X})
+    with refused("columns of `design` are the labels of `term`, in another order"):
+        ppl.Model(lambda design: None, frame, coords={"term": ["v", "u"]})
+    model = ppl.Model(lambda design: None, frame, coords={"term": frame.columns})
+    fewer = model.with_data(design=frame[["v"]], coords={"term": ["v"]})
+    np.testing.assert_array_equal(fewer.dataset.arguments["design"], 2 * X[:, None])

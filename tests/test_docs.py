@@ -20,11 +20,8 @@ def words(text):
     return re.sub(r"-?\d+\.\d+", " ", text).split()
 
 
-@pytest.mark.parametrize(
-    "page",
-    [pytest.param(p, marks=[pytest.mark.thorough] * (p.name != "README.md")) for p in PAGES],
-    ids=lambda page: page.name,
-)
+@pytest.mark.thorough
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_runs_and_prints_what_it_shows(page, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {}

@@ -185,14 +185,28 @@ def test_a_covariate_that_has_a_model_is_held_at_the_values_passed():
     np.testing.assert_allclose(new["total"], new["y"].sum(-1))
 
 
-def test_a_statistic_of_the_data_must_not_move_under_the_coefficients():
-    def model(x, y, centred):
-        b = ppl.sample("b", dist.Normal(0, 1 / x.std()))
-        ppl.sample("y", dist.Normal(b * (x - np.mean(x) if centred else x)), obs=y)
+def scaled(x, y, scale):
+    b = ppl.sample("b", dist.Normal(jnp.mean(x), 1 / x.std()))
+    ppl.sample("y", dist.Normal(b * scale(x)), obs=y)
 
-    with refused(r"takes the `mean` of its data.*np.mean\(x\)"):
-        fit_at(ppl.Model(model, X, X, True), b=1.0).predict(x=[10, 20])
-    plain = fit_at(ppl.Model(model, X, X, False), b=1.0)
+
+@pytest.mark.parametrize(
+    "scale",
+    [
+        lambda x: x - np.mean(x),
+        lambda x: x / x.max(),
+        lambda x: x - np.median(x),
+        lambda x: x - jnp.mean(x),
+        lambda x: x / jnp.std(x, axis=0),
+    ],
+)
+def test_a_statistic_of_the_data_must_not_move_under_the_coefficients(scale):
+    with refused(r"takes the `\w+` of its data.*lambda x: x"):
+        fit_at(ppl.Model(scaled, X, X, scale), b=1.0).predict(x=[10.0, 20.0])
+
+
+def test_a_statistic_that_only_sets_a_prior_may_move():
+    plain = fit_at(ppl.Model(scaled, X, X, lambda x: x), b=1.0)
     assert_moments(plain.predict(x=[10, 20], seed=0)["y"], [10, 20], 1)
 
 

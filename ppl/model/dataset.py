@@ -71,7 +71,7 @@ class Dataset:
             if dim not in listed and (new_groups or dim not in self._listed):
                 other.coords[dim] = self.coords[dim] + labels.unseen(dim, columns, self.coords[dim])
         other._rows = {k: v for k, v in self._rows.items() if k not in {*given, *discarded}}
-        other._take({name: self._in_order(name, value) for name, value in given.items()})
+        other._take({name: self._in_order(name, value, listed) for name, value in given.items()})
         return other
 
     def call(self) -> None:
@@ -128,18 +128,31 @@ class Dataset:
         self._columns = {k: v for k, v in self._columns.items() if k not in given} | frames
         for name, index in _merged(rows).items():
             self._check_group_order(name, index)
+        for name, columns in frames.items():
+            self._check_column_order(name, columns)
 
-    def _in_order(self, name: str, value: Any) -> Any:
-        """A data frame with its columns in the order of the frame that it replaces."""
+    def _in_order(self, name: str, value: Any, listed: Mapping[str, list[Any]]) -> Any:
+        """A data frame with its columns in the order of the frame that it replaces.
+
+        One whose columns are newly `listed` as a dimension is meant to differ.
+        """
         before, now = self._columns.get(name), list(getattr(value, "columns", ()))
-        if not before or not now or now == before:
+        if not before or not now or now == before or now in listed.values():
             return value
         if set(now) == set(before) and len(now) == len(set(now)):
             return value[before]
         raise ModelError(
             f"`{name}` had the columns {quoted(before, 20)}, and now has {quoted(now, 20)}. Pass "
-            "the same ones, or `.to_numpy()` to take them by position."
+            "the same ones, the new ones as `coords`, or `.to_numpy()` to take them by position."
         )
+
+    def _check_column_order(self, name: str, columns: list[Any]) -> None:
+        orders = {dim: known for dim, known in self.coords.items() if set(known) == set(columns)}
+        if orders and columns not in orders.values():
+            raise ModelError(
+                f"The columns of `{name}` are the labels of {quoted(orders)}, in another order. "
+                "Reorder them, or pass them as `coords`."
+            )
 
     def _check_group_order(self, name: str, index: Any) -> None:
         """Refuse a table with a row for each label, in another order than the codes'."""

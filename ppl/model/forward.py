@@ -68,6 +68,13 @@ class Forward(Run):
             steps, self.nodes = graph.trace(run)
         return {step.name: step for step in steps}
 
+    def check_indices(self) -> None:
+        """After `trace`: refuse indices that JAX would clamp or wrap around."""
+        checks.check_indices(self.nodes, self.dataset)
+        plain = [node for node in self.nodes if not any(KEY in var.reads for var in node.inputs)]
+        inputs = {var.site: var for node in self.nodes for var in node.inputs if var.site}
+        checks.check_control_flow(plain, inputs)
+
     def sample(self, distribution: Distribution, shape: Shape, obs: Array | None) -> Array:
         dtype = int if distribution.support.discrete else float
         value = graph.latent(self.name, shape, dtype)
@@ -126,12 +133,6 @@ class Recipe:
     @cached_property
     def results(self) -> list[Var]:
         return [step.result for step in self.steps]
-
-    def check_indices(self, run: Forward) -> None:
-        checks.check_indices(run.nodes, run.dataset)
-        inputs = [var for node in run.nodes for var in node.inputs if var.site]
-        plain = [node for node in run.nodes if not any(KEY in var.reads for var in node.inputs)]
-        checks.check_control_flow(plain, {str(var.site): var for var in inputs})
 
     def evaluate(self, words: Array, given: Values, mark_undefined: bool = False) -> Point:
         """One joint draw. The point's `values` hold the sites."""

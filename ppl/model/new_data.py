@@ -1,7 +1,7 @@
 """A run of a fitted model on new data: which shapes may change, and what is then drawn."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
@@ -13,6 +13,14 @@ from ppl.model.dataset import Dataset
 from ppl.model.forward import GIVEN, Forward
 from ppl.model.recorder import Statement
 from ppl.model.source import Source
+
+
+class Statistic(NamedTuple):
+    """A NumPy reduction, such as `mean`, that the model function took of its data."""
+
+    name: str
+    value: Any
+    source: Source
 
 
 class OnNewData(Forward):
@@ -31,7 +39,7 @@ class OnNewData(Forward):
         super().__init__(dataset)
         self._coords, self._statements, self._resample = fitted.coords, statements, resample
         self._replay = replay
-        self.statistics: list[tuple[str, Any, Source]] = []
+        self.statistics: list[Statistic] = []
         self.outgrown: set[str] = set()
         """The dimensions of new rows, to which the old labels do not apply."""
 
@@ -45,7 +53,7 @@ class OnNewData(Forward):
     def _statistic(self, name: str, value: Any) -> Any:
         if self._replay and len(self.statistics) < len(self._replay):
             value = self._replay[len(self.statistics)]
-        self.statistics.append((name, value, Source.here()))
+        self.statistics.append(Statistic(name, value, Source.here()))
         return value
 
     def whole_shape(self, distribution: Distribution, shape: Any, obs: Array | None) -> Shape:

@@ -7,12 +7,14 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from ppl.arrays import same_numbers
 from ppl.errors import ModelError, check_names, quoted
 from ppl.model import graph
 from ppl.model.dataset import Dataset
 from ppl.model.forward import Recipe, Step
 from ppl.model.new_data import OnNewData
 from ppl.model.outline import Outline
+from ppl.model.statistics import check_statistics
 from ppl.model.tracing import Traced
 
 
@@ -30,27 +32,36 @@ class Predictive:
     ) -> None:
         self._fitted, self._traced, self._resample = dataset, traced, resample
         observed = traced.outline.observed.values()
-        outcomes = [k for k, x in dataset.arrays().items() if any(_same(x, y) for y in observed)]
+        outcomes = [
+            k for k, x in dataset.arrays().items() if any(same_numbers(x, y) for y in observed)
+        ]
         self._dataset = dataset.replace(data, coords, new_groups=True, discarded=outcomes)
         self._passed = [self._dataset.arguments[name] for name in data]
-        run = self._run(self._dataset)
-        steps = run.trace()
+        run, steps = self._run(self._dataset)
         valued = [name for name, step in steps.items() if step.kind != "factor"]
         check_names([*(sites or ()), *resample], valued, "The model has no site")
         self._sites = [n for n in valued if steps[n].kind != "latent"] if sites is None else sites
         if not self._sites:
             raise ModelError("There is no observed or deterministic site to predict; name `sites`.")
         self.recipe = self._recipe(steps)
-        self.recipe.check_indices(run)
+        run.check_indices()
         self._check_factors(steps)
-        if data and run.statistics:
-            self._check_statistics(run)
+        if data:
+            check_statistics(
+                run,
+                self.recipe,
+                lambda: self._run(dataset)[0],
+                lambda values: self._recipe(self._run(self._dataset, values)[1]),
+            )
         dims = {name: step.dims for name, step in steps.items() if step.dims}
         kept = {k: v for k, v in self._dataset.coords.items() if k not in run.outgrown}
         self.outline = Outline(dims, kept)
 
-    def _run(self, dataset: Dataset, replay: list[Any] | None = None) -> OnNewData:
-        return OnNewData(dataset, self._fitted, self._traced.statements, self._resample, replay)
+    def _run(
+        self, dataset: Dataset, replay: list[Any] | None = None
+    ) -> tuple[OnNewData, dict[str, Step]]:
+        run = OnNewData(dataset, self._fitted, self._traced.statements, self._resample, replay)
+        return run, run.trace()
 
     def _recipe(self, steps: dict[str, Step]) -> Recipe:
         held = {name: self._held(step) for name, step in steps.items() if self._holds(step, steps)}
@@ -63,8 +74,10 @@ class Predictive:
         others = [s for s in steps.values() if s is not step and s.family]
         if not any(step.name in other.log_densities.reads for other in others):
             return False
-        passed = any(_same(step.obs.value, x) for x in self._passed)
-        return passed or not _same(step.obs.value, self._traced.outline.observed.get(step.name))
+        passed = any(same_numbers(step.obs.value, x) for x in self._passed)
+        return passed or not same_numbers(
+            step.obs.value, self._traced.outline.observed.get(step.name)
+        )
 
     def _held(self, step: Step) -> Step:
         values, missing = step.obs.value, np.isnan(step.obs.value)
@@ -97,37 +110,3 @@ class Predictive:
                     f"{quoted(weighted)} cannot be drawn afresh, because the factor `{step.name}` "
                     f"changes its distribution.{step.source}"
                 )
-
-    def _check_statistics(self, run: OnNewData) -> None:
-        """Refuse `x - x.mean()` on new data: the coefficients belong to the fitted centre."""
-        before = self._run(self._fitted)
-        before.trace()
-        pairs = list(zip(before.statistics, run.statistics, strict=False))
-        changed = [k for k, (old, new) in enumerate(pairs) if not _same(old[1], new[1])]
-        for k in changed:
-            replay = [value for _, value, _ in run.statistics]
-            replay[k] = before.statistics[k][1]
-            try:
-                other = self._recipe(self._run(self._dataset, replay).trace())
-            except ModelError:
-                continue  # It sets a shape, so the new data need their own.
-            ours, theirs = _constants(self.recipe), _constants(other)
-            alike = [v.shape for v in self.recipe.results] == [v.shape for v in other.results]
-            if alike and not all(map(_same, ours, theirs)):
-                name, _, source = run.statistics[k]
-                raise ModelError(
-                    f"The model takes the `{name}` of its data, which is not the same for the new "
-                    "data as in the fit, and the predictions depend on it. Compute it outside the "
-                    f"model and pass it as an argument.{source}"
-                )
-
-
-def _same(a: Any, b: Any) -> bool:
-    if not all(isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biuf" for x in (a, b)):
-        return False
-    return np.array_equal(a, b, equal_nan=True)
-
-
-def _constants(recipe: Recipe) -> list[Any]:
-    inputs = [var for node in graph.ancestors(recipe.results) for var in node.inputs]
-    return [v.value for v in (*inputs, *recipe.results) if isinstance(v.value, np.ndarray)]
