@@ -25,6 +25,7 @@ from ppl.inference import (
     Repeat,
     Slice,
     Tempered,
+    Whitened,
 )
 from ppl.inference.kernels.mix import Maybe
 from ppl.inference.transition import Transition
@@ -98,6 +99,11 @@ def gibbs(*sites):
     return Cycle(*(Gibbs(s, conditional=supplied.get(s)) for s in sites if s != "x"))
 
 
+def whitened(*sites):
+    over = [site for site in sites if site in ("a", "b", "x")]
+    return Whitened(Independence(*(site for site in sites if site not in over)), over)
+
+
 class Own(Kernel):
     def step(self, key, values, log_density):
         noise = jax.random.normal(key, (len(self.sites) + 1,))
@@ -123,6 +129,7 @@ KINDS = {
     "Slice": Slice,
     "NUTS": lambda *sites: NUTS(*(s for s in sites if s != "k")),
     "Tempered": lambda *sites: Tempered(RandomWalk(*sites), [3]),
+    "Whitened": whitened,
     "Own": lambda *sites: Repeat(Own(*sites), 4),
 }
 ROLES = {"first": ("k", "outer", "a", "rate", "x"), "second": ("k", "inner", "b", "rate", "x")}

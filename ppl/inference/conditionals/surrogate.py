@@ -5,9 +5,9 @@ its predictors. Whatever those are, `colour` is a bijection with a known Jacobia
 approximation affects how fast a chain mixes and never where it goes.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -120,7 +120,7 @@ class Surrogate:
     def fit(self, evidence: Array, old: Pseudo) -> Pseudo:
         """Match each term's mean slope, and its curvature as secants show it, kinks included."""
         if is_traced(evidence):
-            return jax.pure_callback(self.fit, old, evidence, old, vmap_method="sequential")
+            return _on_host(self.fit, old, evidence, old)
         (count, place, slope, bend, span), old = np.asarray(evidence), jax.tree.map(np.asarray, old)
         with np.errstate(all="ignore"):
             seen = span > 0
@@ -154,6 +154,25 @@ def is_gaussian_in(term: Term, block: Collection[str]) -> bool:
     if not term.gaussian or not term.gaussian[1].reads.isdisjoint(block):
         return False
     return not any(obstacles(term.gaussian[:1], block))
+
+
+def _on_host(function: Callable[..., Any], like: Any, *args: Any) -> Any:
+    """A callback that keeps float64, though its thread may not share the caller's `enable_x64`."""
+    shapes, results = jax.eval_shape(lambda: (args, like))
+
+    def to_words(x: Array) -> Array:
+        return jax.lax.bitcast_convert_type(x, "uint32").ravel()
+
+    def from_words(words: Array, x: Any) -> Array:
+        return words.view(x.dtype).reshape(x.shape)
+
+    def call(words: Any) -> Any:
+        found = function(*jax.tree.map(from_words, jax.tree.map(np.array, words), shapes))
+        return jax.tree.map(lambda x, y: np.ravel(x).astype(y.dtype).view("uint32"), found, results)
+
+    blank, words = jax.tree.map(to_words, (like, args))
+    returned = jax.pure_callback(call, blank, words, vmap_method="sequential")
+    return jax.tree.map(from_words, returned, results)
 
 
 def _refusal(names: Collection[str], fault: str) -> NotConjugateError:
