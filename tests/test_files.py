@@ -128,6 +128,15 @@ def test_a_file_of_version_1_opens_whole():
     assert ppl.load(VERSION_1, make_model()).predict(g=["w"], x=[0])["y"].shape == (2, 16, 1)
 
 
+@pytest.mark.thorough
+def test_the_chains_in_a_file_of_version_1_continue():
+    fit = ppl.load(VERSION_1, make_model())
+    with pytest.warns(ppl.ConvergenceWarning):
+        longer = fit.extend(4)
+    assert longer.shape == (2, 20)
+    np.testing.assert_array_equal(longer["a/b"][:, :16], fit["a/b"])
+
+
 def test_a_label_of_an_unknown_type_is_kept_as_text(tmp_path):
     colours = list(enum.Enum("Colour", "RED BLUE"))
     model = ppl.Model(lambda: ppl.sample("x", dist.Normal(), dims="c"), coords={"c": colours})
