@@ -36,7 +36,9 @@ def _simpler(node: Node) -> Var | None:
     if all(ones):
         return graph.extend(lambda *x: jnp.broadcast_to(node.apply(*x)[0], result.shape), *ones)
     if node.name == "div" and ones[1] and result.dtype.kind == "f":
-        return graph.extend(lambda x, y: x * (1 / y), inputs[0], ones[1])
+        return graph.extend(
+            lambda x, y: jnp.broadcast_to(x * (1 / y), result.shape), inputs[0], ones[1]
+        )
     return None
 
 
