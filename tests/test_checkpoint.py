@@ -18,11 +18,11 @@ import ppl
 from ppl import distributions as dist
 from ppl.api import identity, journal, pace
 from ppl.api.checkpoint import Checkpoint
-from ppl.api.resume import open_checkpoint, resume
+from ppl.api.resume import resume
 from ppl.inference import Cycle, Gibbs, RandomWalk, Repeat
 from ppl.inference.chains import Chains
 
-STORED = Path(__file__).with_name("stored") / "checkpoint-1"
+STORED = Path(__file__).with_name("files") / "version1.checkpoint"
 STORED_SUM = 559.8008711862
 
 
@@ -85,7 +85,7 @@ def test_a_run_resumes_from_any_save_with_the_same_draws(tmp_path, unbroken, sav
     (path := tmp_path / "run").write_bytes(saves[stage] + saves[-1][-999:])
     assert_same(resumed := fit(checkpoint=path, seed=None), unbroken)
     assert resumed.seed == 0 and resumed.converged
-    assert_same(open_checkpoint(path, MODEL), unbroken)
+    assert_same(ppl.load(path, MODEL), unbroken)
 
 
 def test_a_save_costs_the_same_however_long_the_run(saves):
@@ -222,7 +222,7 @@ def test_extending_gives_the_draws_of_a_longer_run(unbroken, tmp_path):
     short = fit(draws=533, checkpoint=tmp_path / "run")
     short.save(tmp_path / "fit")
     loaded = ppl.load(tmp_path / "fit", MODEL)
-    for longer in (short.extend(217), resume(loaded, 217), fit(checkpoint=tmp_path / "run")):
+    for longer in (short.extend(217), loaded.extend(217), fit(checkpoint=tmp_path / "run")):
         np.testing.assert_array_equal(longer["a"], unbroken["a"])
         np.testing.assert_allclose(longer.moments["b"], unbroken.moments["b"], rtol=1e-10)
         assert longer.stats == unbroken.stats
@@ -241,10 +241,21 @@ def test_a_users_kernel_extends_only_while_it_is_at_hand():
         resume(short, 5)
 
 
+def test_a_checkpoint_opens_with_its_labels_and_without_its_model(tmp_path):
+    def gaps(y):
+        ppl.sample("y", dist.Normal(ppl.sample("m", dist.Normal()), 1), obs=y, dims="day")
+
+    model = ppl.Model(gaps, [1.0, np.nan, 2.0], coords={"day": ["Mon", "Tue", "Wed"]})
+    whole = fit(model, None, keep=None, checkpoint=tmp_path / "run")
+    opened = ppl.load(tmp_path / "run")
+    assert opened.converged and list(opened.summary().index) == ["m", "y[Tue]"]
+    np.testing.assert_array_equal(opened["y"], whole["y"])
+
+
 def test_a_checkpoint_of_version_1_opens_and_resumes(tmp_path):
     """The file holds 150 draws of `fit(keep=["a"])`."""
     path = shutil.copy(STORED, tmp_path)
-    stored = open_checkpoint(path)["a"]
+    stored = ppl.load(path)["a"]
     assert stored.shape == (4, 150) and stored.sum() == pytest.approx(STORED_SUM, abs=1e-9)
     with pytest.raises(ppl.ModelError, match="another density"):
         fit(ppl.Model(lambda y: pair(y, 1.001), np.linspace(0, 2, 30)), keep=["a"], checkpoint=path)
@@ -255,7 +266,7 @@ def test_a_checkpoint_of_version_1_opens_and_resumes(tmp_path):
 
 def test_draws_outlive_a_tuning_that_no_longer_fits(tmp_path, saves, monkeypatch):
     (path := tmp_path / "run").write_bytes(saves[22])
-    stored = open_checkpoint(path)["a"]
+    stored = ppl.load(path)["a"]
     monkeypatch.setattr(identity, "build", lambda: "a later one")
     walk = RandomWalk.transition
     monkeypatch.setattr(RandomWalk, "transition", lambda _, t: walk(RandomWalk("a", scale=0.4), t))
@@ -263,4 +274,4 @@ def test_draws_outlive_a_tuning_that_no_longer_fits(tmp_path, saves, monkeypatch
         longer = fit(checkpoint=path, draws=2000)
     np.testing.assert_array_equal(longer["a"][:, : stored.shape[1]], stored)
     assert_moments(longer["a"], 15 / 16, 1 / 16)
-    np.testing.assert_array_equal(open_checkpoint(path)["a"], longer["a"])
+    np.testing.assert_array_equal(ppl.load(path)["a"], longer["a"])

@@ -37,6 +37,7 @@ from ppl.inference import (
 from ppl.inference.chains import Chains, State, stack
 from ppl.inference.placement import Placement, Sharded
 from ppl.inference.recording import Recording
+from ppl.model.structure import jaxpr_structure
 
 X = np.random.default_rng(0).normal(size=(40, 8))
 GROUP = np.arange(40) % 5
@@ -80,6 +81,30 @@ def fit(model, kernel=None, **options):
     return ppl.infer(model, kernel, **{"seed": 0, "progress": False} | options)
 
 
+def hand_over(model, kernel, compiler):
+    """Trace the model afresh, and give `compiler` the function that runs a chunk of 64 chains."""
+    target = model.with_data().target
+    transition, sites = kernel.transition(target), target.sites
+    values = {name: np.zeros(site.shape, site.value.dtype) for name, site in sites.items()}
+    tunings = tuple(update.initial_tuning() for update in transition.updates)
+    recording = Recording(list(sites.values()), frozenset(list(sites)[:1]))
+    state = State(*stack([(np.zeros(2, np.uint32), values, tunings)] * 64), recording.no_sums(64))
+    Chains(transition, state, recording, 1, Placement(jax.devices()[:1]), compiler)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("model", "kernel"), KERNELS, ids=range(len(KERNELS)))
+def test_every_kernel_traced_again_would_reuse_its_executable(model, kernel, x64):
+    structures = set()
+
+    def note(function, *examples, rows):
+        structures.add(jaxpr_structure(jax.make_jaxpr(function)(*examples).jaxpr))
+
+    for _ in range(2):
+        hand_over(model, kernel, note)
+    assert len(structures) == 1
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize("x64", [True, False])
 @pytest.mark.parametrize(("model", "kernel"), KERNELS, ids=range(len(KERNELS)))
@@ -92,14 +117,7 @@ def test_every_kernel_lowers_for_cuda_with_no_call_to_the_host(model, kernel, x6
         modules.append(jax.export.export(flat, platforms=["cuda"])(*leaves).mlir_module())
 
     with jax.enable_x64(x64), Hardware("gpu", 64).in_force(), exact_products():
-        model = model.with_data()
-        transition, sites = kernel.transition(model.target), model.target.sites
-        values = {name: np.zeros(site.shape, site.value.dtype) for name, site in sites.items()}
-        tunings = tuple(update.initial_tuning() for update in transition.updates)
-        recording = Recording(list(sites.values()), frozenset(list(sites)[:1]))
-        rows = stack([(np.zeros(2, np.uint32), values, tunings)] * 64)
-        state = State(*rows, recording.no_sums(64))
-        Chains(transition, state, recording, 1, Placement(jax.devices()[:1]), lower)
+        hand_over(model, kernel, lower)
     assert not re.search("callback|lapack|infeed|outfeed", modules[0])
     products = re.findall(r"stablehlo\.dot_general.*xf32>.*", modules[0])
     assert x64 or all("HIGHEST" in product for product in products)

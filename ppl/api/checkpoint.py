@@ -9,8 +9,10 @@ from ppl.api.journal import Entry, Journal
 from ppl.api.snapshot import Snapshot, as_draws, flatten, named_leaves, nest
 from ppl.inference.chains import select
 from ppl.inference.recording import Draws
+from ppl.model.outline import Outline
+from ppl.results import label_codec
 
-STATE, DRAWS, RECORDS = range(3)
+STATE, DRAWS, RECORDS, OUTLINE = range(4)
 TIME_SHARE = 0.05  # Of a run, that saving may take.
 
 
@@ -32,10 +34,22 @@ class Checkpoint:
         records = (part.arrays for part in self._journal.read(RECORDS) if part.arrays)
         return Snapshot(state.header, nest(state.arrays), draws, records)
 
-    def save(self, snapshot: Snapshot, draws: Draws, records: Sequence[Any]) -> None:
+    def outline(self) -> Outline:
+        header, observed, _ = next(self._journal.read(OUTLINE))
+        coords = {dim: list(map(label_codec.decode, x)) for dim, x in header["coords"].items()}
+        return Outline({site: tuple(x) for site, x in header["dims"].items()}, coords, observed)
+
+    def save(
+        self, snapshot: Snapshot, draws: Draws, records: Sequence[Any], outline: Outline
+    ) -> None:
         """`records` is the list that the current window of warm-up appends to."""
         began, drawn = time.monotonic(), snapshot.header["drawn"]
         entries = [Entry(STATE, True, snapshot.header, flatten(snapshot.groups))]
+        if self._journal.empty:
+            coords = {dim: list(map(label_codec.encode, x)) for dim, x in outline.coords.items()}
+            entries.append(
+                Entry(OUTLINE, True, {"dims": outline.dims, "coords": coords}, outline.observed)
+            )
         if drawn > self._drawn:
             new = select(draws, (slice(None), slice(self._drawn, drawn)))
             entries.append(Entry(DRAWS, False, {}, flatten(new._asdict())))

@@ -45,6 +45,10 @@ class Journal:
                 self._note(slot, supersedes, start, FRAME + size)
                 start += FRAME + size
 
+    @property
+    def empty(self) -> bool:
+        return not self._end
+
     def read(self, slot: int) -> Iterator[storage.Stored]:
         storage.check_size(sum(size for _, size in self._live.get(slot, [])), self.path)
         for start, size in self._live.get(slot, []):
@@ -56,7 +60,7 @@ class Journal:
     def commit(self, entries: Sequence[Entry]) -> None:
         """All of the entries or, on any failure, none."""
         kept = sum(size for places in self._live.values() for _, size in places)
-        if not self._end or self._end > 2 * kept + SLACK:
+        if self.empty or self._end > 2 * kept + SLACK:
             self._rewrite(entries)
             return
         with storage.writing(self.path), open(self.path, "r+b", buffering=0) as raw:

@@ -21,6 +21,7 @@ from ppl.inference import Kernel, stopping
 from ppl.inference.diagnostics import MAX_RHAT, Diagnosis
 from ppl.inference.placement import Devices, place_chains
 from ppl.inference.recording import Draws
+from ppl.results.files import PlanText
 from ppl.results.fit import Fit, Moments
 
 PHASES = "plan", "compile", "warmup", "sample", "diagnostics"
@@ -73,11 +74,13 @@ def resume(fit: Fit, draws: int, kernel: Kernel | None = None, devices: Devices 
 
 def open_checkpoint(path: storage.PathLike, model: Model | None = None) -> Fit:
     """The draws that a checkpoint holds. This needs none of its tuning, so any version can."""
-    if (snapshot := Checkpoint(path).load()) is None or not snapshot.header["drawn"]:
+    checkpoint = Checkpoint(path)
+    if (snapshot := checkpoint.load()) is None or not snapshot.header["drawn"]:
         raise storage.FileError(f"{path} holds no draws yet. Run the same `infer` call again.")
     if model is not None:
         check_same(snapshot.header["origin"]["model"], identify(model), str(path))
-    return _as_fit(snapshot, gather(snapshot.draws, snapshot.header["drawn"]), model)
+    fit = _as_fit(snapshot, gather(snapshot.draws, snapshot.header["drawn"]), model)
+    return fit if model else replace(fit, outline=checkpoint.outline())
 
 
 def _complaints(run: Run, diagnosis: Diagnosis) -> list[str]:
@@ -107,7 +110,7 @@ def _as_fit(snapshot: Snapshot, draws: Draws, model: Model | None) -> Fit:
         draws=kept,
         converged=not complaints,
         seed=settings["seed"],
-        plan=header["plan"]["text"],
+        plan=PlanText(header["plan"]["text"], header["plan"]["repr"]),
         stats=header["stats"],
         timings=dict.fromkeys(PHASES, 0.0),
         model=model,

@@ -174,7 +174,9 @@ class Run:
 
     def save(self, snapshot: Snapshot) -> None:
         if self.checkpoint and self.placement.leads:
-            self.checkpoint.save(snapshot, self.draws, self.warmup.records)
+            self.checkpoint.save(
+                snapshot, self.draws, self.warmup.records, self.model.traced.outline
+            )
 
     def _draw_to(self, length: int) -> None:
         chains = self.chains
