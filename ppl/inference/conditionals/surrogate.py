@@ -46,9 +46,7 @@ class Surrogate:
         self._guessed = [(total, found) for total in others if (found := predictors(total, names))]
         self._predictors = [var for _, found in self._guessed for var in found]
         if not self._predictors:
-            raise _refusal(
-                names, "each of their terms is normal, or is an integral. Try `Collapsed`."
-            )
+            raise _refusal(names, "each of their terms is normal, or is summed over other sites.")
         self._ends = np.cumsum([var.size for var in self._predictors])[:-1]
         try:
             with np.errstate(all="ignore"):

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -13,7 +12,8 @@ from ppl.arrays import Array, Values
 from ppl.distributions import supports
 from ppl.errors import ModelError
 from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites, nested
-from ppl.inference.transition import Run, Transition, Tuning, last
+from ppl.inference.kernels.changed import Changed
+from ppl.inference.transition import Transition
 from ppl.model import graph
 from ppl.model.graph import Point, Var
 from ppl.model.target import Target, Term
@@ -39,7 +39,13 @@ class NonCentred(Kernel):
                     f"real or the positive numbers, that is not integrated out.{site.source}"
                 )
             frames[site.name] = frame
-        return _NonCentred(self.kernel.transition(_in_noise(target, frames)), frames)
+
+        def backward(values: Values) -> Values:
+            natural = _natural(frames, values).values
+            return {name: natural[name] for name in frames}
+
+        inner = self.kernel.transition(_in_noise(target, frames))
+        return Changed(inner, partial(_noise, frames), backward)
 
     def lines(self) -> list[Line]:
         return [Line(list_sites(self.over), "NonCentred", self.reason), *nested(self.kernel)]
@@ -74,6 +80,13 @@ def frame_of(target: Target, name: str) -> Frame | None:
     return None
 
 
+def _noise(frames: Frames, values: Values) -> Values:
+    point = Point(values)
+    return {
+        name: (values[name] - point[loc]) / point[scale] for name, (loc, scale) in frames.items()
+    }
+
+
 def _natural(frames: Frames, values: Values) -> Point:
     point = Point(dict(values))
     for name, (loc, scale) in frames.items():
@@ -102,19 +115,3 @@ def _in_noise(target: Target, frames: Frames) -> Target:
         for name, site in target.sites.items()
     }
     return Target(sites, tuple(terms))
-
-
-class _NonCentred(Transition):
-    def __init__(self, inner: Transition, frames: Frames) -> None:
-        self.inner, self.frames, self.updates = inner, frames, inner.updates
-        self.bulk, self.uneven, self.cost = inner.bulk, inner.uneven, inner.cost
-
-    def advance(
-        self, key: Array, values: Values, tunings: tuple[Tuning, ...], steps: int, adapting: Array
-    ) -> Run:
-        point, frames = Point(values), self.frames
-        noise = {n: (values[n] - point[loc]) / point[scale] for n, (loc, scale) in frames.items()}
-        run = self.inner.advance(key, values | noise, tunings, steps, adapting)
-        path = jax.vmap(lambda moved: _natural(frames, values | noise | moved).values)(run.path)
-        carried = {name: path[name] for name in frames}
-        return run._replace(path=run.path | carried, end=run.end | last(carried))
