@@ -2,11 +2,11 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 from ppl.arrays import Array, Values
-from ppl.errors import ModelError
+from ppl.errors import ModelError, quoted
 from ppl.inference.kernels.handwritten import Handwritten
 from ppl.inference.sampler import Sampler
 from ppl.inference.transition import Transition
@@ -88,6 +88,36 @@ class Kernel:
         lines = [Line("sites", "method", "reason"), *self.lines()]
         sites, method = (max(len(line[k]) for line in lines) for k in (0, 1))
         return "\n".join(f"{a:{sites}}  {b:{method}}  {c}".rstrip() for a, b, c in lines)
+
+
+class Around(Kernel):
+    """A kernel that runs another on a target in which the `over` sites have been changed."""
+
+    def __init__(self, kernel: Kernel, over: str | Sequence[str]) -> None:
+        check_kernel_type(kernel)
+        self.kernel, self.over = kernel, self._named(over)
+        super().__init__(*kernel.sites)
+
+    def lines(self) -> list[Line]:
+        own = Line(list_sites(self.over), type(self).__name__, self.reason)
+        return [own, *(nested(self.kernel) if self.kernel else [])]
+
+    def options(self) -> dict[str, Any]:
+        return {"over": list(self.over)}
+
+    def __repr__(self) -> str:
+        return self._call(self.kernel)
+
+    def _named(self, over: str | Sequence[str]) -> tuple[str, ...]:
+        if not over:
+            raise ModelError(f"{type(self).__name__} needs at least one site in `over`.")
+        return (over,) if isinstance(over, str) else tuple(over)
+
+    def _take_over(self, others: Sequence[str], how: str) -> None:
+        """For a kernel that updates the `over` sites itself."""
+        if both := [site for site in self.over if site in others]:
+            raise ModelError(f"{quoted(both)} cannot be both {how} and updated by {self.kernel!r}.")
+        self.sites = tuple(dict.fromkeys([*others, *self.over]))
 
 
 def nested(kernel: Kernel) -> list[Line]:

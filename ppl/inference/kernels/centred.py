@@ -1,10 +1,9 @@
 """Any kernel, run with some sites of shocks replaced by what they drive."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +13,7 @@ from ppl.analysis.recursions import unrolled
 from ppl.arrays import Values
 from ppl.distributions import Normal, supports
 from ppl.errors import ModelError, quoted
-from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites, nested
+from ppl.inference.kernels.base import Around
 from ppl.inference.kernels.changed import Changed
 from ppl.inference.transition import Transition
 from ppl.model import graph
@@ -24,17 +23,12 @@ from ppl.model.target import Law, Site, Target, Term
 MANY_ELEMENTS = 20
 
 
-class Centred(Kernel):
+class Centred(Around):
     """Runs `kernel` with each `over` site replaced by what it drives: the inverse of `NonCentred`.
 
     For `z` in `scale * z`, that is the product. For the shocks of a linear recursion in `lax.scan`,
     it is the states, whose conditional is then sparse.
     """
-
-    def __init__(self, kernel: Kernel, over: str | Sequence[str]) -> None:
-        check_kernel_type(kernel)
-        self.kernel, self.over = kernel, (over,) if isinstance(over, str) else tuple(over)
-        super().__init__(*kernel.sites)
 
     def transition(self, target: Target) -> Transition:
         changed, steps = centre(target, self.over)
@@ -55,15 +49,6 @@ class Centred(Kernel):
             return {name: values[name] for name in self.over}
 
         return Changed(self.kernel.transition(changed), forward, backward)
-
-    def lines(self) -> list[Line]:
-        return [Line(list_sites(self.over), "Centred", self.reason), *nested(self.kernel)]
-
-    def options(self) -> dict[str, Any]:
-        return {"over": list(self.over)}
-
-    def __repr__(self) -> str:
-        return self._call(self.kernel)
 
 
 def centre(target: Target, names: Collection[str]) -> tuple[Target, list[Centring]]:

@@ -7,10 +7,9 @@ import jax
 import jax.numpy as jnp
 
 from ppl.arrays import Array, Values
-from ppl.errors import ModelError, quoted
 from ppl.inference.conditionals import derive
 from ppl.inference.conditionals.base import Factorising
-from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites, nested
+from ppl.inference.kernels.base import Around, Kernel
 from ppl.inference.kernels.exact_draw import ExactDraw
 from ppl.inference.kernels.gibbs import Gibbs
 from ppl.inference.kernels.learnt import LearntProposals
@@ -19,40 +18,27 @@ from ppl.inference.transition import Run, Transition, Tuning, last, merge_steps
 from ppl.model.graph import Point
 from ppl.model.target import Target
 
+HEAVY = 500_000
+"""In operations: a factorisation that gains nothing from being one of a batch."""
 
-class Collapsed(Kernel):
+
+class Collapsed(Around):
     """Runs `kernel` with the `over` sites integrated out, then draws those exactly."""
 
     def __init__(self, kernel: Kernel, over: str | Sequence[str]) -> None:
-        check_kernel_type(kernel)
-        self.kernel, self.over = kernel, (over,) if isinstance(over, str) else tuple(over)
-        if not self.over:
-            raise ModelError("Collapsed needs at least one site in `over`.")
-        if both := [site for site in self.over if site in kernel.sites]:
-            raise ModelError(
-                f"{quoted(both)} cannot be both integrated out and updated by {kernel!r}."
-            )
-        super().__init__(*kernel.sites, *self.over)
+        super().__init__(kernel, over)
+        self._take_over(kernel.sites, "integrated out")
 
     def transition(self, target: Target) -> Transition:
         conditional = derive(target, self.over)
         marginal = target.integrate(self.over, conditional.log_normaliser, conditional.cost)
         redraw = ExactDraw(repr(Gibbs(*self.over)), target, self.over, memoryless=True)
         inner = self.kernel.transition(marginal)
-        normal = isinstance(conditional, Factorising)
-        if normal and isinstance(inner, LearntProposals) and not inner.isolated:
-            serial = SerialProposals(inner, marginal.terms[-1], 1 + inner.coordinates.size // 2)
-            return _Serial(serial, redraw, self.over)
+        if isinstance(conditional, Factorising) and isinstance(inner, LearntProposals):
+            tries = 1 if inner.isolated else 1 + inner.coordinates.size // 2
+            if not inner.isolated or conditional.cost > HEAVY:
+                return _Serial(SerialProposals(inner, marginal.terms[-1], tries), redraw, self.over)
         return _Collapsed(inner, redraw, self.over)
-
-    def lines(self) -> list[Line]:
-        return [Line(list_sites(self.over), "Collapsed", self.reason), *nested(self.kernel)]
-
-    def options(self) -> dict[str, Any]:
-        return {"over": list(self.over)}
-
-    def __repr__(self) -> str:
-        return self._call(self.kernel)
 
 
 class _Collapsed(Transition):
@@ -83,13 +69,14 @@ class _Collapsed(Transition):
 
 
 class _Serial(Transition):
-    """Between other kernels a run is one step, so what pays is to draw from the factor in hand."""
+    """Where runs are one step long or factors are large, it pays to draw from the one in hand."""
 
     uneven = True
 
     def __init__(self, inner: SerialProposals, redraw: ExactDraw, over: Sequence[str]) -> None:
         self.inner, self.conditional, self.over = inner, redraw.conditional, over
-        self.updates, self.cost = [inner, redraw], inner.cost + redraw.cost
+        self.updates = [inner, redraw]
+        self.cost = min(inner.cost, HEAVY)  # A run holds one factor, however long it is.
 
     def advance(
         self, key: Array, values: Values, tunings: tuple[Tuning, ...], steps: int, adapting: Array

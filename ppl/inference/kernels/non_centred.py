@@ -1,9 +1,8 @@
 """Any kernel, run with some sites written as `loc + scale * noise`."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from ppl.arrays import Array, Values
 from ppl.distributions import supports
 from ppl.errors import ModelError
-from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites, nested
+from ppl.inference.kernels.base import Around
 from ppl.inference.kernels.changed import Changed
 from ppl.inference.transition import Transition
 from ppl.model import graph
@@ -19,16 +18,11 @@ from ppl.model.graph import Point, Var
 from ppl.model.target import Target, Term
 
 
-class NonCentred(Kernel):
+class NonCentred(Around):
     """Runs `kernel` with each `over` site replaced by `(site - loc) / scale`, from its prior.
 
     A move of that `loc` or `scale` then carries the site along.
     """
-
-    def __init__(self, kernel: Kernel, over: str | Sequence[str]) -> None:
-        check_kernel_type(kernel)
-        self.kernel, self.over = kernel, (over,) if isinstance(over, str) else tuple(over)
-        super().__init__(*kernel.sites)
 
     def transition(self, target: Target) -> Transition:
         frames = {}
@@ -46,15 +40,6 @@ class NonCentred(Kernel):
 
         inner = self.kernel.transition(_in_noise(target, frames))
         return Changed(inner, partial(_noise, frames), backward)
-
-    def lines(self) -> list[Line]:
-        return [Line(list_sites(self.over), "NonCentred", self.reason), *nested(self.kernel)]
-
-    def options(self) -> dict[str, Any]:
-        return {"over": list(self.over)}
-
-    def __repr__(self) -> str:
-        return self._call(self.kernel)
 
 
 class Frame(NamedTuple):

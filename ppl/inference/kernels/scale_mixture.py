@@ -1,6 +1,6 @@
 """Any kernel, run with Laplace priors written as normals with a variance for each element."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
@@ -12,23 +12,18 @@ import jax.numpy as jnp
 from ppl.arrays import Array, Values
 from ppl.distributions import Laplace, Normal, supports
 from ppl.errors import ModelError
-from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites, nested
+from ppl.inference.kernels.base import Around
 from ppl.inference.transition import Run, Transition, Tuning, merge_steps
 from ppl.model import graph
 from ppl.model.graph import Point
 from ppl.model.target import Law, Site, Target, Term
 
 
-class ScaleMixture(Kernel):
+class ScaleMixture(Around):
     """Runs `kernel` with the Laplace prior of each `over` site made normal, by hidden variances.
 
     Those are drawn exactly before each step, and forgotten after it.
     """
-
-    def __init__(self, kernel: Kernel, over: str | Sequence[str]) -> None:
-        check_kernel_type(kernel)
-        self.kernel, self.over = kernel, (over,) if isinstance(over, str) else tuple(over)
-        super().__init__(*kernel.sites)
 
     def transition(self, target: Target) -> Transition:
         laws = laplace_priors(target, self.over)
@@ -36,15 +31,6 @@ class ScaleMixture(Kernel):
             if site.name not in laws:
                 raise ModelError(f"`{site.name}` does not have a plain Laplace prior.{site.source}")
         return _Mixed(self.kernel.transition(given_variances(target, self.over)), laws)
-
-    def lines(self) -> list[Line]:
-        return [Line(list_sites(self.over), "ScaleMixture", self.reason), *nested(self.kernel)]
-
-    def options(self) -> dict[str, Any]:
-        return {"over": list(self.over)}
-
-    def __repr__(self) -> str:
-        return self._call(self.kernel)
 
 
 def laplace_priors(target: Target, names: Collection[str]) -> dict[str, Law]:

@@ -14,7 +14,7 @@ from ppl.arrays import Array, Floats, Values
 from ppl.inference.kernels.learnt import LearntProposals, normal_proposals
 from ppl.inference.kernels.stride import Stride, best_rate
 from ppl.inference.kernels.t_mixture import TMixture
-from ppl.inference.transition import Info, Update
+from ppl.inference.transition import Compiler, Info, Update
 from ppl.model.coordinates import Coordinates, untrapped
 from ppl.model.target import Target, Term, add_terms
 
@@ -38,7 +38,7 @@ class SerialProposals(Update):
         rest = Target(whole.target.sites, tuple(t for t in whole.target.terms if t is not block))
         self.coordinates = Coordinates(rest, [site.name for site in whole.sites])
         self._tries = tries
-        self.cost, self.warmup = learnt.cost, 400 + 50 * whole.size
+        self.cost, self.warmup = learnt.cost, min(400 + 50 * whole.size, learnt.warmup)
         self.begin_at(np.zeros((1, whole.size)), np.eye(whole.size))
 
     def begin_at(self, centres: Floats, root: Floats) -> None:
@@ -46,6 +46,16 @@ class SerialProposals(Update):
 
     def initial_tuning(self) -> _Tuning:
         return self._initial
+
+    def prepare(self, starts: list[Values], compiler: Compiler) -> tuple[list[Values], _Tuning]:
+        if not self._learnt.isolated:
+            return super().prepare(starts, compiler)
+        starts, proposals = self._learnt.prepare(starts, compiler)
+        self.doubt = self._learnt.doubt
+        return starts, _Tuning(*proposals, np.array(0.2))
+
+    def succeeded(self, info: Info) -> bool:
+        return self._learnt.succeeded(info) if self._learnt.isolated else super().succeeded(info)
 
     def begin(self, key: Array, values: Values, tuning: _Tuning, steps: int) -> tuple[Any, Any]:
         """What `walk` carries through a run, and its noise for each step."""

@@ -9,9 +9,8 @@ import jax.numpy as jnp
 
 from ppl.arrays import Array, Values
 from ppl.distributions import supports
-from ppl.errors import ModelError, quoted
 from ppl.inference.conditionals.surrogate import Surrogate, Whitening, surrogate
-from ppl.inference.kernels.base import Kernel, Line, check_kernel_type, list_sites, nested
+from ppl.inference.kernels.base import Around, Kernel, check_kernel_type
 from ppl.inference.kernels.learnt import LearntProposals
 from ppl.inference.kernels.modes import FromModes
 from ppl.inference.kernels.rotation import Rotations
@@ -22,7 +21,7 @@ from ppl.model.graph import Point
 from ppl.model.target import Site, Target
 
 
-class Whitened(Kernel):
+class Whitened(Around):
     """Runs `kernel` with the whitened values of the `over` sites held fixed, then moves those.
 
     It is `Collapsed` for a block whose likelihood or prior is not normal. A normal surrogate does
@@ -31,15 +30,10 @@ class Whitened(Kernel):
     """
 
     def __init__(self, kernel: Kernel | None, over: str | Sequence[str]) -> None:
-        self.kernel, self.over = kernel, (over,) if isinstance(over, str) else tuple(over)
         if kernel is not None:
             check_kernel_type(kernel)
-        others = kernel.sites if kernel else ()
-        if not self.over:
-            raise ModelError("Whitened needs at least one site in `over`.")
-        if both := [site for site in self.over if site in others]:
-            raise ModelError(f"{quoted(both)} cannot be both whitened and updated by {kernel!r}.")
-        super().__init__(*others, *self.over)
+        self.kernel, self.over = kernel, self._named(over)  # type: ignore[assignment]
+        self._take_over(kernel.sites if kernel else (), "whitened")
 
     def transition(self, target: Target) -> Transition:
         block = surrogate(target, self.over)
@@ -50,16 +44,6 @@ class Whitened(Kernel):
         if isinstance(inner, LearntProposals):
             serial = SerialProposals(inner, held.terms[-1], 1 + inner.coordinates.size // 4)
         return _Whitened(FromModes(label, target, block, serial), serial or inner, names)
-
-    def lines(self) -> list[Line]:
-        inner = nested(self.kernel) if self.kernel else []
-        return [Line(list_sites(self.over), "Whitened", self.reason), *inner]
-
-    def options(self) -> dict[str, Any]:
-        return {"over": list(self.over)}
-
-    def __repr__(self) -> str:
-        return self._call(self.kernel)
 
 
 def _hold(target: Target, block: Surrogate) -> tuple[Target, list[str]]:
