@@ -268,5 +268,5 @@ def test_a_bad_log_density(log_density, init, message):
 
 def test_a_default_run_that_would_fill_the_memory():
     model = ppl.Model(lambda: ppl.deterministic("wide", latent() * jnp.ones(10**7)))
-    with refused(r"74.5 GB, mostly for `wide`.*`keep`"):
+    with refused(r"80.0 GB, mostly for `wide`.*`keep`"):
         ppl.infer(model, progress=False)

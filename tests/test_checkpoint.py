@@ -202,6 +202,7 @@ def test_two_runs_cannot_share_a_file(tmp_path):
 
 
 def test_ctrl_c_returns_the_draws_so_far(unbroken, short_legs, monkeypatch):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     draw = Chains.draw
 
     def interrupt(chains, room, start, stop):

@@ -20,6 +20,7 @@ from ppl.hardware import Hardware, exact_products
 from ppl.inference import (
     HMC,
     NUTS,
+    Centred,
     Collapsed,
     Cycle,
     Gibbs,
@@ -27,8 +28,10 @@ from ppl.inference import (
     Metropolis,
     Mix,
     NonCentred,
+    Paired,
     RandomWalk,
     Repeat,
+    ScaleMixture,
     Shift,
     Slice,
     Tempered,
@@ -64,6 +67,12 @@ def states():
     ppl.sample("y", dist.Normal(path + z, 1), obs=X[:, 0])
 
 
+def shrunk():
+    z = ppl.sample("z", dist.Normal(), shape=8)
+    b = z * ppl.sample("local", dist.HalfNormal(1), shape=8)
+    ppl.sample("y", dist.Normal(X @ b + ppl.sample("c", dist.Laplace(0, 1)), 1), obs=X[:, 0])
+
+
 GROUPS = ppl.Model(groups, X[:, 0])
 NORMAL = ppl.Model(lambda: ppl.sample("x", dist.Normal(1, 2), shape=3))
 STEPS = Metropolis("b", lambda values: dist.Normal(values["b"], 0.1))
@@ -74,6 +83,7 @@ KERNELS = [
     (GROUPS, Tempered(Cycle(RandomWalk("b"), NonCentred(Slice("tau"), over=["a"])), [3])),
     (ppl.Model(counts), Whitened(Independence("tau"), over=["a"])),
     (ppl.Model(states), Cycle(Gibbs("rows"), Gibbs("path"), Gibbs("z"), Gibbs("p"))),
+    (ppl.Model(shrunk), Cycle(Centred(Paired("local", "z"), "z"), ScaleMixture(Gibbs("c"), "c"))),
 ]
 
 

@@ -11,7 +11,7 @@ from scipy import special, stats
 
 import ppl
 from ppl import distributions as dist
-from ppl.inference import Gibbs
+from ppl.inference import Collapsed, Gibbs
 from ppl.inference.conditionals import derive
 from ppl.inference.labels import switched_sites
 from ppl.model.graph import Point
@@ -128,7 +128,8 @@ def test_a_hidden_markov_model_is_summed_out_and_matches_quadrature():
     assert_expectation(draws["z"], weights @ paths)
 
 
-def test_indicators_under_a_vague_slab_match_enumeration():
+@pytest.mark.parametrize("kernel", [None, Collapsed(Gibbs("included"), over="beta")], ids=repr)
+def test_indicators_under_a_vague_slab_match_enumeration(kernel):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(30, 9))
     y = X[:, :3] @ [0.9, 0.6, -0.5] + rng.normal(size=30)
@@ -142,8 +143,8 @@ def test_indicators_under_a_vague_slab_match_enumeration():
     evidence = [
         stats.multivariate_normal(cov=np.eye(30) + 900 * X * s @ X.T).logpdf(y) for s in sets
     ]
-    draws = fit(ppl.Model(model))
-    assert repr(draws.plan) == "Collapsed(Gibbs('included'), over=['beta'])"
+    draws = fit(ppl.Model(model), kernel=kernel)
+    assert kernel or "Paired('included', over='beta')" in repr(draws.plan)
     assert_expectation(
         draws["included"].sum(-1), special.softmax(evidence + sets.sum(1) * np.log(4)) @ sets.sum(1)
     )

@@ -75,7 +75,7 @@ def test_shapes_and_keep(chains, draws, thin):
     assert list(result) == ["contrast"]
     chex.assert_shape(result["contrast"], (chains, draws, 3))
     assert result.stats["Independence('tau')"]["steps"] == chains * draws * thin
-    with pytest.raises(KeyError, match="no `tau`"):
+    with pytest.raises(KeyError, match="no draws of `tau`"):
         result["tau"]
 
 
