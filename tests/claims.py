@@ -151,7 +151,8 @@ def _discrete(case, names, conditional):
     states = [zip(sites, np.split(low + k, ends), strict=True) for k in np.ndindex(*counts)]
     points = [point | {site.name: x.reshape(site.shape) for site, x in state} for state in states]
     joint = np.array([case.joint(point, names) for point in points])
-    total = special.logsumexp(np.nan_to_num(joint, nan=-np.inf, neginf=-np.inf))
+    joint = np.nan_to_num(joint, nan=-np.inf, neginf=-np.inf)
+    total = special.logsumexp(joint)
     assert_close(case.compile(lambda v: conditional.log_normaliser(Point(v)))(point), total)
     if isinstance(conditional, EnumeratedConditional) and not conditional.coupled:
         table = case.compile(lambda v: jnp.asarray(conditional.log_weights(v).table))(point)

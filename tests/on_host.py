@@ -36,7 +36,9 @@ def _call(closed, *args):
     for equation in jaxpr.eqns:
         primitive, params, operands = equation.primitive, equation.params, equation.invars
         operands, name = list(map(read, operands)), primitive.name
-        if name in _CALLS:
+        if any(x.dtype == jax.dtypes.float0 for x in operands):  # The tangent of an integer.
+            results = np.zeros(equation.outvars[0].aval.shape)
+        elif name in _CALLS:
             results = _call(params[_CALLS[name]], *operands)
         elif name not in _RULES or (results := _RULES[name](*operands, **params)) is None:
             results = primitive.bind(*operands, **primitive.get_bind_params(params))

@@ -119,8 +119,8 @@ RESIZINGS = {
 MIXINGS = {
     (3, 6): ["(SPREAD[6][:, :3] @ {})"],
     (6, 3): ["jax.ops.segment_sum({}, GROUP, 3)"],
-    (3, 0): ["{}.sum()"],
-    (6, 0): ["{}.mean()"],
+    (3, 0): ["({} * W[3]).sum()"],
+    (6, 0): ["({} * W[6]).mean()"],
 }
 LIKELIHOODS = [
     ("Normal(<real>, <positive>)", "X[6]"),

@@ -33,6 +33,7 @@ from ppl.inference import (
     Repeat,
     ScaleMixture,
     Shift,
+    Simulated,
     Slice,
     Tempered,
     Whitened,
@@ -57,6 +58,7 @@ def counts():
     tau = ppl.sample("tau", dist.HalfNormal(1))
     a = ppl.sample("a", dist.Normal(0, tau), shape=5)
     ppl.sample("y", dist.Poisson(jnp.exp(a[GROUP])), obs=GROUP)
+    ppl.sample("next", dist.Poisson(jnp.exp(a)))
 
 
 def states():
@@ -80,8 +82,8 @@ ELEMENTS = [kind("a", elementwise=True) for kind in (RandomWalk, Slice, Independ
 KERNELS = [
     (GROUPS, Collapsed(Independence("tau"), over=["a", "b"])),
     (GROUPS, Mix(NUTS("tau", "a"), HMC("b"), Repeat(STEPS, 2), Shift("a", against="b"), *ELEMENTS)),
-    (GROUPS, Tempered(Cycle(RandomWalk("b"), NonCentred(Slice("tau"), over=["a"])), [3])),
-    (ppl.Model(counts), Whitened(Independence("tau"), over=["a"])),
+    (GROUPS, Tempered(Cycle(RandomWalk("b"), NonCentred(Slice("tau", "a"), over="a")), [3])),
+    (ppl.Model(counts), Simulated(Whitened(Independence("tau"), over=["a"]), "next")),
     (ppl.Model(states), Cycle(Gibbs("rows"), Gibbs("path"), Gibbs("z"), Gibbs("p"))),
     (ppl.Model(shrunk), Cycle(Centred(Paired("local", "z"), "z"), ScaleMixture(Gibbs("c"), "c"))),
 ]

@@ -18,6 +18,8 @@ def program():
     extremes = [jnp.maximum(a, 0), jnp.minimum(a, i), jnp.maximum(i, -i)]
     integers = [(a * 1e30).astype(int), i // 2, jax.lax.rem(i, 3), ~i, i | 9, jax.lax.iota(int, 4)]
     moves = [jnp.concatenate([a.T[::-1], a.reshape(3, 2)])[1::2], a[:1].squeeze()]
+    moves += [a[0][i % 3], a[0][i], a[1].at[i].get(mode="fill"), a[i % 2]]
+    floats += [jax.lax.lgamma(abs(i) + 0.5), jax.lax.lgamma(a)]
     return [*tests, *reductions, *floats, *extremes, *integers, *moves, a - i]
 
 

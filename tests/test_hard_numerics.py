@@ -76,7 +76,7 @@ def test_collinear_columns_under_a_vague_proper_prior(size):
 
 @SIZES
 def test_collinear_columns_under_a_flat_prior(size):
-    with pytest.warns(ppl.ConvergenceWarning, match="improper"):
+    with pytest.raises(ppl.ModelError, match="improper"):
         fit(regression, collinear(size), dist.Flat(), poisson, 5 + np.arange(size))
 
 

@@ -99,7 +99,7 @@ def test_a_learnt_proposal_that_fits_badly_gives_way_to_nuts():
     model = ppl.Model(bananas)
     assert "Independence" in repr(ppl.plan(model))
     fit = ppl.infer(model, draws=5000, seed=0, progress=False)
-    assert repr(fit.plan) == "Collapsed(NUTS('x'), over=['echo'])"
+    assert repr(fit.plan) == "Simulated(NUTS('x'), over=['echo'])"
     assert_moments(fit["x"][:, :, 0], 0, 1)
     assert_moments(fit["echo"] - fit["x"], 0, 1)
 

@@ -37,9 +37,7 @@ def test_every_claim_holds(x64):
     kinds = Counter()
 
     @seed(SEED)
-    @settings(
-        max_examples=COUNT, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
-    )
+    @settings(max_examples=COUNT, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     @given(sources())
     def check(source):
         assume(found := confirm(source))

@@ -135,12 +135,13 @@ def test_a_non_centred_spelling_and_another_kernel_give_the_same():
 
 
 @pytest.mark.thorough
+@pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
 def test_a_lost_jacobian_fails(monkeypatch):
     factorise = Surrogate.factorise
     monkeypatch.setattr(
         Surrogate,
         "factorise",
-        lambda *a: (w := factorise(*a))._replace(log_volume=w.log_volume / 2),
+        lambda *a: (w := factorise(*a))._replace(log_volume=1.5 * w.log_volume),
     )
     with pytest.raises(AssertionError, match="MCSE"):
         assert_exact(sample(multilevel("poisson"), Whitened(Independence("tau"), "a")), "poisson")

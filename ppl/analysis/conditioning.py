@@ -85,13 +85,13 @@ def flat_direction(
 
     `order` is an order of elimination for the unknowns of `gram`.
     """
-    from scipy.sparse.linalg import splu
-
     matrix = gram.typical[order][:, order]
     scales = _scales(matrix.diagonal())
     shrink = sparse.diags_array(1 / scales)
     scaled = sparse.csc_array(shrink @ matrix @ shrink + 1e-14 * sparse.eye_array(len(order)))
-    factor = splu(scaled, "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    factor = sparse.linalg.splu(
+        scaled, "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True}
+    )
     direction = np.cos(np.arange(len(scales)))
     for _ in range(4):  # Inverse iteration.
         direction = factor.solve(direction / np.linalg.norm(direction))
@@ -155,8 +155,6 @@ def _scales(diagonal: Floats) -> Floats:
 
 def _solve_roughly(matrix: Rows, right: Floats, dense: np.ndarray) -> Floats:
     """By conjugate gradients, from a start at which the dense unknowns explain all they can."""
-    from scipy.sparse.linalg import LinearOperator, cg
-
     dense = dense & (dense.sum() <= MAX_WHITENED)
     diagonal = _scales(matrix.diagonal()) ** 2
     whitener = _whiten(matrix[dense][:, dense].toarray())[0]
@@ -167,8 +165,10 @@ def _solve_roughly(matrix: Rows, right: Floats, dense: np.ndarray) -> Floats:
         return result
 
     start = precondition(right) * dense
-    guide = LinearOperator(matrix.shape, precondition, dtype=float)
-    return cg(matrix, right, start, rtol=1e-12, maxiter=100, M=guide)[0] if right.any() else start
+    guide = sparse.linalg.LinearOperator(matrix.shape, precondition, dtype=float)
+    if not right.any():
+        return start
+    return sparse.linalg.cg(matrix, right, start, rtol=1e-12, maxiter=100, M=guide)[0]
 
 
 def _symmetric(upper: Entries, size: int) -> Floats:

@@ -81,13 +81,11 @@ class Pieces:
 
     def components(self) -> Ints:
         """A number for each element, such that no piece reads elements of two numbers."""
-        from scipy.sparse.csgraph import connected_components
-
         if (shared := self._shared) is None:
             return np.zeros(self.size, int)
         links = shared.indices[shared.indptr[entry_rows(shared)]], shared.indices
         graph = sparse.coo_array((shared.data, links), (self.size, self.size))
-        return connected_components(graph, directed=False)[1]
+        return sparse.csgraph.connected_components(graph, directed=False)[1]
 
     def pairs(self) -> sparse.csr_array | None:
         """A symmetric matrix with 1 for two elements that share a piece, if none reads more."""

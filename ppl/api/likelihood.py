@@ -98,13 +98,11 @@ class _Units:
     """A unit's state is a number in mixed radix, with a digit for each of its elements."""
 
     def __init__(self, sites: Sequence[Site], pattern: sparse.csr_array) -> None:
-        from scipy.sparse.csgraph import connected_components
-
         self._sites = sites
         self._low, self._radix = finite_range(sites)
         links = pattern.indices[pattern.indptr[entry_rows(pattern)]], pattern.indices
         together = sparse.coo_array((pattern.data, links), (pattern.shape[1],) * 2)
-        self.count, self._unit = connected_components(together, directed=False)
+        self.count, self._unit = sparse.csgraph.connected_components(together, directed=False)
         self.of_event: Ints = np.full(pattern.shape[0], -1)
         self.of_event[entry_rows(pattern)] = self._unit[pattern.indices]
         sizes, strides = [1] * self.count, []

@@ -111,7 +111,7 @@ class Model:
         """A site's distribution given the others, or a `NotConjugateError` that says why not."""
         with _precision_for(values):
             conditional = derive(self.target, [name])
-            needed = frozenset().union(*(term.reads for term in self.target.touching([name]).terms))
+            needed = self.target.touching([name]).reads
             others = {key: value for key, value in values.items() if key != name}
             return conditional.distribution(name, Point(self._latents(others, needed - {name})))
 

@@ -34,7 +34,8 @@ def rounding_complaints(
                 f"In float32 the log density is off by amounts that vary by {error:.2g} over the "
                 f"posterior, so the draws may be biased. {REMEDY}"
             )
-        if coarse := [name for name, x in draws.items() if x.dtype.kind == "f" and _is_coarse(x)]:
+        sites = [site for site in model.target.select(draws) if not site.support.discrete]
+        if coarse := [s.name for s in sites if _is_coarse(draws[s.name], np.all(s.varies))]:
             found.append(
                 f"float32 lacks the digits or the range for the draws of {quoted(coarse)}. {REMEDY}"
             )
@@ -53,9 +54,10 @@ def _typical_points(chains: Chains) -> list[Values]:
     return points
 
 
-def _is_coarse(draws: np.ndarray) -> bool:
+def _is_coarse(draws: np.ndarray, must_vary: np.bool_) -> bool:
     x = draws[:16, -250:].astype(float)
     spread, size = x.std((0, 1)), np.abs(x)
     gaps = np.finfo(np.float32).eps * size.mean((0, 1))
     beyond = ((size > 0) & (size < RANGE[0])) | (size > RANGE[1])
-    return bool(np.any((spread > 0) & (spread < LEAST_SPREAD * gaps)) or beyond.mean() > 0.002)
+    narrow = (must_vary | (spread > 0)) & (spread < LEAST_SPREAD * gaps)
+    return bool(narrow.any() or beyond.sum() > 0.002 * beyond.size)

@@ -1,5 +1,6 @@
 """One run of chains: its plans and their warm-ups, then its draws. It can stop after any leg."""
 
+import gc
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -45,11 +46,23 @@ def scope(settings: Settings, placement: Placement) -> Iterator[Any]:
         jax.default_device(placement.host),
         Hardware(placement.platform, settings.chains).in_force(),
         exact_products(),
+        _collecting_rarely(),
         tqdm(
             desc="planning", leave=False, disable=not (settings.progress and placement.leads)
         ) as bar,
     ):
         yield bar
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Importing and tracing make many lasting objects, which Python would search many times."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], 200_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 class Run:

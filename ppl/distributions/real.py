@@ -5,7 +5,6 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy import stats
 
 from ppl.arrays import Array, Shape
 from ppl.distributions import supports
@@ -101,7 +100,7 @@ class Laplace(_LocationScale):
     """Double exponential distribution with mean absolute deviation `scale`."""
 
     def density(self, x: Array) -> Array:
-        return stats.laplace.logpdf(x, self.loc, self.scale)
+        return -jnp.abs(x - self.loc) / self.scale - jnp.log(2 * self.scale)
 
     def tails(self, x: Array) -> Tails:
         z = self._standardise(x)

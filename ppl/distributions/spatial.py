@@ -6,10 +6,7 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.sparse.linalg import cg
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components, laplacian
-from scipy.sparse.linalg import splu
 
 from ppl.arrays import Array, Floats, Ints, Shape
 from ppl.distributions import supports
@@ -75,7 +72,7 @@ class ICAR(Structured):
         # components' means to the Laplacian makes it invertible, and leaves that fit alone.
         noise = jax.random.normal(key, (*shape[:-1], len(self.edges)))
         precision = float(jnp.finfo(noise.dtype).eps) ** 0.75
-        x, _ = cg(
+        x, _ = jax.scipy.sparse.linalg.cg(
             lambda x: spread(self._differences(x)) + self._means(x), spread(noise), tol=precision
         )
         return self._element_scale * (x - self._means(x))
@@ -106,7 +103,7 @@ class ICAR(Structured):
 
     @cached_property
     def _labels(self) -> Ints:
-        return connected_components(self._adjacency, directed=False)[1]
+        return sparse.csgraph.connected_components(self._adjacency, directed=False)[1]
 
     @cached_property
     def _groups(self) -> supports.ZeroSumGroups:
@@ -118,6 +115,10 @@ class ICAR(Structured):
         free = np.ones(self.num_nodes)
         free[np.unique(self._labels, return_index=True)[1]] = 0
         keep = sparse.diags_array(free)
-        matrix = keep @ laplacian(self._adjacency) @ keep + sparse.diags_array(1 - free)
+        matrix = keep @ sparse.csgraph.laplacian(self._adjacency) @ keep + sparse.diags_array(
+            1 - free
+        )
         options = {"SymmetricMode": True}
-        return free, splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", 0.0, options=options)
+        return free, sparse.linalg.splu(
+            sparse.csc_array(matrix), "MMD_AT_PLUS_A", 0.0, options=options
+        )

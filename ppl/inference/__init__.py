@@ -16,6 +16,7 @@ from ppl.inference.kernels.random_walk import RandomWalk
 from ppl.inference.kernels.repeat import Repeat
 from ppl.inference.kernels.scale_mixture import ScaleMixture
 from ppl.inference.kernels.shift import Shift
+from ppl.inference.kernels.simulated import Simulated
 from ppl.inference.kernels.slice import Slice
 from ppl.inference.kernels.tempered import Tempered
 from ppl.inference.kernels.whitened import Whitened
@@ -37,6 +38,7 @@ __all__ = [
     "Repeat",
     "ScaleMixture",
     "Shift",
+    "Simulated",
     "Slice",
     "Tempered",
     "Whitened",

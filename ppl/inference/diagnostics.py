@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from ppl.arrays import Floats
 from ppl.hardware import FEW_CHAINS
@@ -45,7 +45,7 @@ class Diagnosis:
         """The R-hat that the worst of so many well-mixed elements is unlikely to pass."""
         chains = chains if chains <= FEW_CHAINS else LEAST_SUPERCHAINS
         # R-hat also compares the chains' spreads, which can mix more slowly than the bulk.
-        spread = 1.5 * special.chdtri(2 * chains - 1, 0.005 / max(self.elements, 1))
+        spread = 1.5 * scipy.special.chdtri(2 * chains - 1, 0.005 / max(self.elements, 1))
         return max(MAX_RHAT, float(np.sqrt(1 + spread / max(self.least_ess, 100 * chains))))
 
 
@@ -119,7 +119,7 @@ def _judge_moments(means: Floats, variances: Floats, wanted: float) -> tuple[flo
     """
     between = means.var(0)
     ratio = np.min(variances.mean(0) / between, where=between > 0, initial=np.inf)
-    bound = special.chdtri(len(means) - 1, 0.001 / max(between.size, 1)) * (1 + ratio)
+    bound = scipy.special.chdtri(len(means) - 1, 0.001 / max(between.size, 1)) * (1 + ratio)
     return (float(bound), float(np.sqrt(1 + 1 / ratio))) if bound < wanted else (np.inf, 1.0)
 
 

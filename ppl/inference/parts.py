@@ -4,10 +4,12 @@ Most models have one. Crossed factors are split into several, and a product has 
 """
 
 import math
+from contextlib import suppress
 from typing import NamedTuple
 
 from ppl.analysis.affine import affine_subset, obstacles
 from ppl.analysis.predictors import predictors
+from ppl.distributions import Flat
 from ppl.errors import NotConjugateError
 from ppl.inference.blocks import AFFORDABLE, FEW, relative_cost, size
 from ppl.inference.conditionals.gaussian import gaussian_block, is_unbounded
@@ -41,6 +43,15 @@ def find_parts(target: Target, names: list[str], normal: list[str]) -> list[Part
     if any(_cost(target, part) > AFFORDABLE for part in split):
         return []
     return [Part(part, _is_exact(target, part)) for part in split]
+
+
+def check_proper(target: Target) -> None:
+    """Refuse flat priors along which no predictor changes. Larger blocks are checked as parts."""
+    priors = (term for term in target.terms if term.law and term.law.family is Flat)
+    flat = [term.name for term in priors if not term.observed]
+    if 1 < size(target, flat) <= FEW:
+        with suppress(NotConjugateError):
+            surrogate(target, flat)
 
 
 def _other_side(target: Target, rest: list[str], block: list[str]) -> list[str]:

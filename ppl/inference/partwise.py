@@ -32,7 +32,7 @@ def by_parts(target: Target, names: list[str], parts: list[Part]) -> Kernel:
     scales: list[list[str]] = [[] for _ in parts]
     for name in filter(few.__contains__, names):
         # Each goes with the smallest part that it suits. Priors of the scales come along too.
-        near = _neighbours(target, [name]) & inside or (inside if few == set(outside) else set())
+        near = target.touching([name]).reads & inside or (inside if few == set(outside) else set())
         homes = [
             k for k, p in enumerate(parts) if near & {*p.names} and governed[name] <= {*p.names}
         ]
@@ -96,10 +96,6 @@ def _shifts(target: Target, few: set[str], governed: dict[str, set[str]]) -> Ite
 
 def _is_separable(target: Target, name: str) -> bool:
     return ByColour(Coordinates(target, [name])).count <= MAX_COLOURS
-
-
-def _neighbours(target: Target, names: list[str]) -> set[str]:
-    return {name for term in target.touching(names).terms for name in term.reads}
 
 
 def _governed(target: Target, name: str, inside: set[str]) -> set[str]:

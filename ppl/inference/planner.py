@@ -1,6 +1,7 @@
 """Choosing kernels from what can be proved about a target."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from ppl.errors import ModelError
 from ppl.inference.blocks import FEW, Blocks, relative_cost, size
@@ -14,10 +15,11 @@ from ppl.inference.kernels.non_centred import NonCentred
 from ppl.inference.kernels.nuts import NUTS
 from ppl.inference.kernels.repeat import Repeat
 from ppl.inference.kernels.scale_mixture import ScaleMixture, given_variances, laplace_priors
+from ppl.inference.kernels.simulated import Simulated, leave_out, predictions
 from ppl.inference.kernels.slice import Slice
 from ppl.inference.kernels.tempered import Tempered, heat
 from ppl.inference.methods import alternate, collapse, exactly, generally, in_turn, learn
-from ppl.inference.parts import find_parts
+from ppl.inference.parts import check_proper, find_parts
 from ppl.inference.partwise import by_parts, pair
 from ppl.inference.spikes import find_spikes
 from ppl.inference.thresholds import thresholded
@@ -43,8 +45,9 @@ def plans(target: Target, kernel: Kernel | None = None) -> Iterator[Kernel]:
     movable = [name for name, site in target.sites.items() if site.free_size]
     if not movable:
         raise ModelError("The model has no latent site, so there is nothing to sample.")
+    check_proper(target)
     if kernel is None:
-        yield from lockstep_first(_choices(target, movable))
+        yield from lockstep_first(chain(_pruned(target, movable), _choices(target, movable)))
         return
     check_kernel_type(kernel)
     target.select(kernel.sites)
@@ -55,6 +58,14 @@ def plans(target: Target, kernel: Kernel | None = None) -> Iterator[Kernel]:
             yield Tempered(Cycle(kernel.kernel, choice), kernel.temperatures)
     else:
         yield from (Cycle(kernel, choice) for choice in lockstep_first(_choices(target, left)))
+
+
+def _pruned(target: Target, names: list[str]) -> Iterator[Kernel]:
+    over = predictions(target, names)
+    if over and (rest := [name for name in names if name not in over]):
+        for choice in _choices(leave_out(target, over), rest):
+            kernel = Simulated(choice, over).because("nothing observed depends on them")
+            yield kernel.unless_dearer_than(choice.fair_price)
 
 
 def _choices(target: Target, names: list[str]) -> Iterator[Kernel]:

@@ -30,7 +30,9 @@ def start_chains(
 ) -> tuple[list[Values], np.ndarray]:
     """A valid start for each chain, and its log density. If none, `arrays` may be to blame."""
     given, keys = given_start(target, init), key_data(rng, chains)
-    search = compiler(lambda key, given: find_start(as_key(key), target, given), keys[0], given)
+    search = compiler(
+        lambda key, given: find_start(as_key(key), target, given), keys[0], given, optimised=False
+    )
     found, repair = [to_host(search(key, given)) for key in keys], None
     for number, (values, terms) in enumerate(found):
         if not np.isfinite(terms).all() and any(s.free_size for s in _free(target, given)):
@@ -43,7 +45,7 @@ def start_chains(
 
 def start_densities(target: Target, places: list[Values], compiler: Compiler) -> np.ndarray:
     """The log density at each place. It is finite only where a kernel could start."""
-    total = compiler(lambda values: _terms(target, values, values).sum(), places[0])
+    total = compiler(lambda x: _terms(target, x, x).sum(), places[0], optimised=False)
     return np.array([total(place) for place in places])
 
 
@@ -56,8 +58,9 @@ def given_start(target: Target, init: Values) -> Values:
 def find_start(key: Array, target: Target, given: Values) -> tuple[Values, Array]:
     """Random values for the sites not `given`, and each term's log density there.
 
-    The first attempts lie within 1 of the priors' centres, on the unconstrained scale. Later ones
-    range from a hundredth to a thousand. All the terms are finite unless every attempt failed.
+    The first attempts lie within 1 of the priors' centres, on the unconstrained scale. The next
+    close in on those, and the rest range from a hundredth to a thousand. All the terms are finite
+    unless every attempt failed.
     """
 
     def attempt(state: Array) -> Array:
@@ -106,8 +109,11 @@ def _scatter(key: Array, target: Target, given: Values, count: Array) -> Values:
     sizes = np.array([site.free_size for site in free], int)
     owners = np.repeat(np.arange(len(free)), sizes)
     noise = jax.random.uniform(jax.random.fold_in(key, count), (2, len(owners)), float, -1, 1)
-    radii = jnp.where(count < 6, 1, 10 ** (0.5 + 2.5 * noise[0, np.searchsorted(owners, owners)]))
-    if (discrete := np.array([site.support.discrete for site in free], bool)[owners]).any():
+    discrete = np.array([site.support.discrete for site in free], bool)[owners]
+    failed = count - (LIFTS if discrete.any() else 6)
+    scattered = 0.5 + 2.5 * noise[0, np.searchsorted(owners, owners)]
+    radii = 10 ** jnp.where(failed < 12, -jnp.maximum(failed, 0), scattered)
+    if discrete.any():
         # Counts are raised first. A far start for their rate could take for ever to come back.
         radii = jnp.where(count < LIFTS, jnp.where(discrete, 2.0 ** (count // 3), 1), radii)
     point, offsets = Point(dict(given)), jnp.split(radii * noise[1], np.cumsum(sizes))

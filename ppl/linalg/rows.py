@@ -16,7 +16,7 @@ from ppl.arrays import Array, Floats, Ints, ranges
 
 FUSED_WIDTH = 6  # Up to this width, a fused multiply-and-sum beats a matrix product.
 RUN = 8
-_TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 def batch_last(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -54,7 +54,7 @@ def take(array: Array, rows: Ints) -> Array:
         return array[first : first + len(rows)]
     if np.all(rows == first):
         return jnp.broadcast_to(array[first], (len(rows), *array.shape[1:]))
-    return jnp.asarray(array).at[rows.astype(np.int32)].get(**_TRUSTED)
+    return jnp.asarray(array).at[rows.astype(np.int32)].get(**TRUSTED)
 
 
 def add_at(array: Array, rows: Ints, updates: Array) -> Array:
@@ -63,7 +63,7 @@ def add_at(array: Array, rows: Ints, updates: Array) -> Array:
         return array
     if np.array_equal(rows, np.arange(len(array))):
         return array + updates
-    return array.at[rows.astype(np.int32)].add(updates, **_TRUSTED)
+    return array.at[rows.astype(np.int32)].add(updates, **TRUSTED)
 
 
 @batch_last

@@ -1,18 +1,16 @@
 """What follows from which moves are possible, however unlikely they are.
 
-SciPy's graph routines are imported on use, to keep `import ppl` quick. They are given booleans,
-since they take a dense matrix's tiny entries for missing edges.
+SciPy's graph routines are given booleans, since they take tiny dense entries for missing edges.
 """
 
 import numpy as np
+from scipy import sparse
 
 
 def communicating_classes(matrix: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """The states of each closed class, and those of each transient class."""
-    from scipy.sparse import csgraph, csr_array
-
     possible = matrix > 0
-    _, labels = csgraph.connected_components(csr_array(possible), connection="strong")
+    _, labels = sparse.csgraph.connected_components(sparse.csr_array(possible), connection="strong")
     leaves = np.any(possible & (labels[:, None] != labels), axis=1)
     classes = [np.flatnonzero(labels == label) for label in dict.fromkeys(labels)]
     return [c for c in classes if not leaves[c].any()], [c for c in classes if leaves[c].any()]
@@ -20,12 +18,10 @@ def communicating_classes(matrix: np.ndarray) -> tuple[list[np.ndarray], list[np
 
 def period(matrix: np.ndarray) -> int:
     """The greatest common divisor of the lengths of an irreducible chain's cycles."""
-    from scipy.sparse import csgraph, csr_array
-
     if matrix.diagonal().any():
         return 1
-    graph = csr_array(matrix > 0)
-    depth = csgraph.shortest_path(graph, unweighted=True, indices=0).astype(int)
+    graph = sparse.csr_array(matrix > 0)
+    depth = sparse.csgraph.shortest_path(graph, unweighted=True, indices=0).astype(int)
     source, destination = graph.nonzero()
     # Each move gives two walks from state 0 to its destination, equally long modulo the period.
     return int(np.gcd.reduce(depth[source] + 1 - depth[destination]))

@@ -9,7 +9,7 @@ import numpy as np
 from ppl.arrays import Array, Values
 from ppl.errors import ModelError, quoted
 from ppl.model.graph import Point
-from ppl.model.target import Target, add_terms
+from ppl.model.target import Target, Term, add_terms
 
 
 class Coordinates:
@@ -26,6 +26,9 @@ class Coordinates:
         if not self.size:
             raise ModelError(f"{quoted(names)} has no element that a kernel could move.")
         self.discrete = np.repeat([site.support.discrete for site in self.sites], sizes)
+
+    def without(self, term: Term) -> "Coordinates":
+        return Coordinates(self.target.without([term]), [site.name for site in self.sites])
 
     def pack(self, values: Values) -> Array:
         point = Point(values)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy
 
 
 def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -46,6 +47,12 @@ def _convert(x: Any, *, new_dtype: Any, **_: Any) -> Any:
     return x.astype(new_dtype, copy=False) if exact else None
 
 
+def _gather(x: Any, index: Any, *, dimension_numbers: Any, **_: Any) -> Any:
+    """Only of single elements of a vector, all within it."""
+    plain = x.ndim == 1 and dimension_numbers.collapsed_slice_dims == (0,)
+    return x[index[..., 0]] if plain and np.all((index >= 0) & (index < len(x))) else None
+
+
 NUMPY_RULES: dict[str, Callable[..., Any]] = {
     "abs": _plain(np.abs),
     "add": _plain(np.add),
@@ -57,11 +64,13 @@ NUMPY_RULES: dict[str, Callable[..., Any]] = {
     "eq": _plain(np.equal),
     "exp": _plain(np.exp),
     "floor": _plain(np.floor),
+    "gather": _gather,
     "ge": _plain(np.greater_equal),
     "gt": _plain(np.greater),
     "integer_pow": lambda x, *, y, **_: x**y,
     "iota": _iota,
     "le": _plain(np.less_equal),
+    "lgamma": lambda x, **_: scipy.special.gammaln(x) if np.all(x > 0) else None,
     "log": _plain(np.log),
     "lt": _plain(np.less),
     "max": _plain(np.maximum),

@@ -8,12 +8,14 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from ppl.hardware import exact_products
+from ppl.hardware import cores, exact_products
 from ppl.model.lapack import guarded_jit
 from ppl.model.structure import jaxpr_structure
+from ppl.model.threefry import IN_ONE_PASS
 
 KEPT_EXECUTABLES = 32
-OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}  # Compiles faster, runs no slower.
+BRIEF = 20_000
+"""In operations: a function that takes less time than the call to it."""
 _executables: OrderedDict[Any, Any] = OrderedDict()
 
 
@@ -22,11 +24,16 @@ class Program:
 
     With `rows`, each device runs it on its own rows of every argument: `examples` are one device's.
     Programs that differ only in the numbers they close over share one executable, so a model
-    refitted to new data of the same structure compiles nothing.
+    refitted to new data of the same structure compiles nothing. One that is not `optimised`
+    compiles in two thirds of the time, and takes three times as long to run.
     """
 
     def __init__(
-        self, function: Callable[..., Any], *examples: Any, rows: NamedSharding | None = None
+        self,
+        function: Callable[..., Any],
+        *examples: Any,
+        rows: NamedSharding | None = None,
+        optimised: bool = True,
     ) -> None:
         with exact_products():
             closed, self.shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
@@ -38,10 +45,10 @@ class Program:
         def run(constants: list[Any], leaves: list[Any]) -> list[Any]:
             return jax.core.eval_jaxpr(closed.jaxpr, constants, *leaves)
 
-        where = rows or jax.config.jax_default_device
-        key = jaxpr_structure(closed.jaxpr), len(closed.consts), where, jax.config.jax_enable_x64
+        how = rows or jax.config.jax_default_device, jax.config.jax_enable_x64, optimised
+        key = jaxpr_structure(closed.jaxpr), len(closed.consts), how
         self._executable = _executables[key] = _executables.pop(key, None) or _compile(
-            run, self._constants, closed.in_avals, rows
+            run, self._constants, closed.in_avals, rows, optimised
         )
         if len(_executables) > KEPT_EXECUTABLES:
             _executables.popitem(last=False)
@@ -59,7 +66,11 @@ def place(array: Any, sharding: NamedSharding | None) -> jax.Array:
 
 
 def _compile(
-    run: Callable[..., Any], constants: list[Any], inputs: list[Any], rows: NamedSharding | None
+    run: Callable[..., Any],
+    constants: list[Any],
+    inputs: list[Any],
+    rows: NamedSharding | None,
+    optimised: bool,
 ) -> Any:
     if rows:
         specs, count = (PartitionSpec(), rows.spec), rows.mesh.size
@@ -73,4 +84,9 @@ def _compile(
         jax.ShapeDtypeStruct(shape, x.dtype, sharding=rows, weak_type=x.weak_type)
         for shape, x in zip(shapes, inputs, strict=True)
     ]
-    return guarded_jit(run, keep_unused=True).lower(constants, leaves).compile(OPTIONS)
+    traced = guarded_jit(run, keep_unused=True).trace(constants, leaves)
+    options = {
+        "xla_backend_optimization_level": int(optimised),  # Higher ones run no faster.
+        "xla_cpu_parallel_codegen_split_count": cores(),
+    }
+    return traced.lower(_private_parameters=IN_ONE_PASS).compile(options)

@@ -1,6 +1,7 @@
 """One run of a model function, which notes each statement with the traced arrays behind it."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -56,12 +57,15 @@ class Arrays:
 
 
 class Recorder(Run):
-    def __init__(self, dataset: Dataset, known: Values) -> None:
-        """`known` has the values of observations that the function computes with `jax.numpy`."""
+    def __init__(self, dataset: Dataset, known: Values, simulated: Collection[str]) -> None:
+        """`known` has the values of observations that the function computes with `jax.numpy`.
+
+        Draws are traced for the `simulated` sites, besides discrete ones and missing values.
+        """
         super().__init__(dataset)
         self.statements: list[Statement] = []
         self._arrays: list[Arrays] = []
-        self._known = known
+        self._known, self._simulated = known, simulated
 
     def __call__(self) -> list[Arrays]:
         self.call()
@@ -90,7 +94,8 @@ class Recorder(Run):
         if isinstance(distribution, Gaussian) and is_gaussian(distribution):
             residual = distribution.standardise(value)
             normalisers = jnp.broadcast_to(distribution.log_normaliser(value), densities.shape)
-        if distribution.drawable and (gaps or (obs is None and support.discrete)):
+        wanted = gaps or (obs is None and support.discrete) or self.name in self._simulated
+        if wanted and distribution.drawable:
             key = as_key(graph.latent(KEY, (2,), "u4"))
             draw = distribution.draw(jax.random.fold_in(key, len(self.statements)), shape)
             draw = (gaps.select(draw) if gaps else draw).astype(kind)

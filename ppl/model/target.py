@@ -35,7 +35,7 @@ class Site:
     location: Var | None = None
     """The centre of the prior, for a site on the whole real line."""
     prior_draw: Var | None = None
-    """For a discrete site: a draw given its parents, from the random words that `KEY` names."""
+    """For a discrete or childless site: a draw given its parents, from the words named `KEY`."""
     start: Array = None
     """Where chains start, if the model says."""
     gaps: Gaps | None = None
@@ -127,6 +127,10 @@ class Target:
     def cost(self) -> float:
         return sum(term.cost for term in self.terms)
 
+    @property
+    def reads(self) -> frozenset[str]:
+        return frozenset().union(*(term.reads for term in self.terms))
+
     def remember(self, key: Any, work_out: Callable[[], Any]) -> Any:
         """The result of an analysis, or its `NotConjugateError`, worked out only the first time."""
         if key not in self.derived:
@@ -180,6 +184,9 @@ class Target:
         """Only the terms that read any of these sites: enough to update them given the rest."""
         return Target(self.sites, tuple(t for t in self.terms if not t.reads.isdisjoint(names)))
 
+    def without(self, terms: Collection[Term]) -> "Target":
+        return Target(self.sites, tuple(term for term in self.terms if term not in terms))
+
     def groups(self, names: Sequence[str]) -> list[list[str]]:
         """The named sites, split so that no term reads two groups."""
         group = {name: {name} for name in names}
@@ -188,6 +195,16 @@ class Target:
             group.update(dict.fromkeys(merged, merged))
         distinct = {id(members): members for members in group.values()}
         return [[name for name in names if name in members] for members in distinct.values()]
+
+    def childless(self, names: Collection[str]) -> list[str]:
+        """The named sites that have plain priors, and that only others of them depend on."""
+        found, read = [], set[str]()
+        for term in reversed(self.terms):
+            if term.plain_prior and term.name in names and term.name not in read:
+                found.append(term.name)
+            else:
+                read |= term.reads
+        return [name for name in reversed(found) if name not in read]
 
     def isolates(self, names: Collection[str]) -> bool:
         """Whether the conditional of these sites is the same whatever the others are."""
@@ -199,7 +216,7 @@ class Target:
     ) -> "Target":
         """The marginal target: these sites leave, and the terms that read them become one."""
         sites, parts = tuple(self.select(names)), self.touching(names).terms
-        reads = frozenset().union(*(term.reads for term in parts)) - set(names)
+        reads = self.touching(names).reads - set(names)
         name = ", ".join(site.name for site in sites)
         integral = Term(
             name, "integral", sites[0].source, reads, log_integral, cost, integrates=(sites, parts)

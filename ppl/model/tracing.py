@@ -1,5 +1,6 @@
 """Tracing a model function once, into a target and the values that it records."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from operator import itemgetter
 
@@ -37,7 +38,16 @@ class Traced:
 
 def trace_model(dataset: Dataset, start: Values) -> Traced:
     """Trace and check a model. Raises `ModelError` for whatever is wrong with it or its data."""
-    statements, found = _record(dataset, {})
+    traced = _trace(dataset, start, ())
+    target = traced.target
+    childless = target.select(target.childless(target.sites))
+    if len(childless) < len(target.sites) and not all(site.prior_draw for site in childless):
+        return _trace(dataset, start, [site.name for site in childless])
+    return traced
+
+
+def _trace(dataset: Dataset, start: Values, simulated: Collection[str]) -> Traced:
+    statements, found = _record(dataset, {}, simulated)
     with np.errstate(all="ignore"):
         found, masked = mask_unread(statements, found)
     latents, recorded, drawn, terms = {}, {}, {}, []
@@ -78,14 +88,16 @@ def _observations(statement: Statement, arrays: Arrays) -> np.ndarray | None:
     return values.astype(int) if values is not None and arrays.whole_support.discrete else values
 
 
-def _record(dataset: Dataset, known: Values) -> tuple[list[Statement], list[Arrays]]:
-    recorder = Recorder(dataset, known)
+def _record(
+    dataset: Dataset, known: Values, simulated: Collection[str]
+) -> tuple[list[Statement], list[Arrays]]:
+    recorder = Recorder(dataset, known, simulated)
     with explained("The model fails on its data", dataset.advice), np.errstate(all="ignore"):
         found, nodes = graph.trace(recorder)
     pairs = [(s, a) for s, a in zip(recorder.statements, found, strict=True) if a.law]
     computed = {s.name: a.law.value.value for s, a in pairs if s.observed and not a.law.value.reads}
     if unseen := {name: x for name, x in computed.items() if np.isnan(x).any()}:
-        return _record(dataset, known | unseen)  # These gaps were hidden by `jax.numpy`.
+        return _record(dataset, known | unseen, simulated)  # `jax.numpy` hid these gaps.
     checks.check_indices(nodes, dataset)
     for statement, arrays in pairs:
         name, source, gaps = statement.name, statement.source, statement.gaps

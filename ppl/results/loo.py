@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import special
+import scipy
 
 from ppl.arrays import Array, Floats, Values
 from ppl.errors import ModelError, plural
@@ -119,7 +119,7 @@ def _leave_out(logs: Floats, efficiency: float, site: str) -> Floats:
             with np.errstate(all="ignore"):
                 weights[row], shapes[row] = array_stats.psislw(x, efficiency)
         except ValueError:  # The largest weights are all equal: there is no tail to smooth.
-            weights[row], shapes[row] = special.log_softmax(-x), -np.inf
+            weights[row], shapes[row] = scipy.special.log_softmax(-x), -np.inf
     return np.array([_log_sum(weights + logs), _log_sum(logs) - np.log(logs.shape[1]), shapes])
 
 

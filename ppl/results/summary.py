@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import special
+import scipy
 
 from ppl.arrays import Array, Floats
 from ppl.inference.diagnostics import nested_rhat
@@ -102,4 +102,4 @@ def _normal_scores(x: Floats) -> Floats:
 @lru_cache(maxsize=1)
 def _scores(size: int) -> Floats:
     """At the ranks 1, 1.5, 2, ..., with Blom's offset."""
-    return special.ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
+    return scipy.special.ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import jax
 import numpy as np
-from scipy import special
+import scipy
 
 from ppl.api.infer import check_model
 from ppl.api.model import Model
@@ -120,7 +120,7 @@ def _faults(
             ]
         drifts.append((_drifts(local)[0], name, "its log density"))
     # Each drift is the larger of two, and may have either sign.
-    limit = -special.stdtrit(GROUPS - 1, FALSE_ALARMS / (4 * max(len(drifts), 1)))
+    limit = -scipy.special.stdtrit(GROUPS - 1, FALSE_ALARMS / (4 * max(len(drifts), 1)))
     worst = {name: (z, what) for z, name, what in sorted(drifts, key=lambda d: abs(d[0]))}
     return faults + [
         f"The posterior of `{name}` is not left invariant: {what} {'rises' if z > 0 else 'falls'} "

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import jax
 import numpy as np
-from scipy import special
+import scipy
 
 from ppl.api.infer import infer
 from ppl.api.model import Model
@@ -55,7 +55,9 @@ def simulated(model: Model, shape: tuple[int, int], rng: np.random.Generator) ->
             if not observed:
                 return values
             with np.errstate(all="ignore"):
-                weights = special.softmax(np.where(np.isnan(log_weights), -np.inf, log_weights))
+                weights = scipy.special.softmax(
+                    np.where(np.isnan(log_weights), -np.inf, log_weights)
+                )
             if weights @ weights < 1 / LEAST_EFFECTIVE:
                 rows = rng.choice(len(weights), length, p=weights)
                 return {name: x[rows] for name, x in values.items()}

@@ -97,9 +97,8 @@ def markov_chain(target: Target, site: Site) -> MarkovConditional | None:
     own = next((term for term in target.terms if term.name == site.name), None)
     if not (own and own.law and own.law.family is MarkovChain) or own.observed or own.law.weight:
         return None
-    others = Target(target.sites, tuple(term for term in target.terms if term is not own))
     try:
-        emissions = EnumeratedConditional(others, [site.name])
+        emissions = EnumeratedConditional(target.without([own]), [site.name])
     except NotConjugateError:
         return None
     in_logs = _has_zeros(target, own.law.parameters["transition"])

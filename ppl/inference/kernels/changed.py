@@ -33,6 +33,8 @@ class Changed(Transition):
         return run._replace(path=run.path | carried, end=run.end | last(carried))
 
     def _prepare(self, prepare: Any, starts: list[Values], compiler: Compiler) -> Any:
-        forward, backward = (compiler(f, starts[0]) for f in (self.forward, self.backward))
+        forward, backward = (
+            compiler(f, starts[0], optimised=False) for f in (self.forward, self.backward)
+        )
         starts, tuning = prepare([start | to_host(forward(start)) for start in starts], compiler)
         return [start | to_host(backward(start)) for start in starts], tuning

@@ -1,5 +1,8 @@
 """Metropolis-Hastings with a proposal that is learnt in warm-up and ignores the current state."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +15,9 @@ from ppl.inference.kernels.t_mixture import TMixture
 from ppl.inference.labels import is_relabelling, label_switching
 from ppl.inference.laplace import laplace
 from ppl.inference.transition import Compiler, Info, Update
+from ppl.linalg.rows import TRUSTED
 from ppl.model.coordinates import Coordinates
+from ppl.model.program import BRIEF
 
 # NUTS takes ten or more gradients, of three densities' cost each, for an effective draw.
 MIN_EFFICIENCY = 0.04
@@ -51,7 +56,7 @@ class LearntProposals(Update):
 
         zeros = np.zeros(coordinates.size)
         blocks = [{name: start[name] for name in coordinates.target.sites} for start in starts]
-        program = compiler(evaluate, zeros, blocks[0])
+        program = compiler(evaluate, zeros, blocks[0], optimised=self.cost > BRIEF)
         origins = np.array([program(zeros, block)[2] for block in blocks])
 
         def natural(position: Array) -> Array:
@@ -77,6 +82,21 @@ class LearntProposals(Update):
     def move(
         self, key: Array, values: Values, tuning: Proposals, steps: int, adapting: Array
     ) -> tuple[Values, Proposals, Info]:
+        def evaluate(position: Array) -> tuple[Array, Values, None]:
+            return *self.coordinates.evaluate(position, values), None
+
+        return self.select(key, values, tuning, steps, adapting, evaluate)[:3]
+
+    def select(
+        self,
+        key: Array,
+        values: Values,
+        tuning: Proposals,
+        steps: int,
+        adapting: Array,
+        evaluate: Callable[[Array], tuple[Array, Values, Any]],
+    ) -> tuple[Values, Proposals, Info, Any]:
+        """`move`, with a by-product of the density at each step, along its last axis."""
         coordinates, size, (mixture, stride) = self.coordinates, self.coordinates.size, tuning
         uniforms = jax.random.uniform(key, (size + mixture.freedom // 2 + 3, 1 + steps))
         normals = 2**0.5 * jax.lax.erf_inv(2 * uniforms[:size] - 1)
@@ -87,7 +107,7 @@ class LearntProposals(Update):
         near = here + stride.scale.value * stride.shape(normals[:, 0])
         proposals = mixture.draw(normals[:, 1:], uniforms[size:-1, 1:])
         points = jnp.column_stack([here, near, proposals])
-        log_density, blocks = jax.vmap(coordinates.evaluate, (1, None))(points, values)
+        log_density, blocks, extra = jax.vmap(evaluate, 1, (0, 0, -1))(points)
         log_weight = log_density - mixture.log_density(points)
 
         def accept(held: Array, offer: Array) -> tuple[Array, Array]:
@@ -101,7 +121,8 @@ class LearntProposals(Update):
         _, held = jax.lax.scan(accept, (first, log_weight[first]), offers)
         path = {name: x.at[0].set(values[name])[held] for name, x in blocks.items()}
         info = Info(held == numbers, nan=jnp.isnan(log_density[2:]), record=points.T[held])
-        return path, (mixture, stride.adapt(log_ratio, adapting)), info
+        extra = jax.tree.map(lambda x: x.at[..., held].get(**TRUSTED), extra)
+        return path, (mixture, stride.adapt(log_ratio, adapting)), info, extra
 
     def tune(self, tunings: Proposals, info: Info) -> Proposals:
         xp, size = info.record.__array_namespace__(), self.coordinates.size

@@ -17,6 +17,7 @@ from ppl.inference.kernels.rotation import Rotations, Tuning
 from ppl.inference.kernels.serial import SerialProposals
 from ppl.inference.laplace import climb
 from ppl.inference.transition import Compiler
+from ppl.model.program import BRIEF
 from ppl.model.target import Target
 
 SEARCHES = 4  # Further chains share the modes of these.
@@ -73,10 +74,13 @@ class _Search:
         self._block, self._blank, self._rng = block, block.blank(), np.random.default_rng(0)
         self._nowhere = np.zeros(others.coordinates.size if others else 0)
         self._centre = np.zeros(block.size)
+        large = block.cost + block.density_cost > 10 * BRIEF  # These are called far less often.
         arguments = self._nowhere, self._centre, self._blank, example
-        self._evaluate = compiler(evaluate, *arguments)
+        self._evaluate = compiler(evaluate, *arguments, optimised=large)
         whitening = self._evaluate(*arguments)[3]
-        self._study = compiler(study, self._centre, whitening, self._blank, example)
+        self._study = compiler(
+            study, self._centre, whitening, self._blank, example, optimised=large
+        )
 
     def mode(self, start: Values) -> _Mode:
         position = np.asarray(self._evaluate(self._nowhere, self._centre, self._blank, start)[2])

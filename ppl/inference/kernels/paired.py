@@ -92,8 +92,7 @@ def _prove(target: Target, local: Site, site: Site) -> _Proof | None:
         return None
     if not all(_reads_own_element(var, local) for var in roles):
         return None
-    rest = Target(target.sites, tuple(term for term in target.terms if term not in terms))
-    turns = ByColour(Coordinates(rest, [local.name]))
+    turns = ByColour(Coordinates(target.without(terms), [local.name]))
     return _Proof(roles, product, [r for r, _ in likelihood], turns) if turns.count == 1 else None
 
 

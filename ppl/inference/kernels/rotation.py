@@ -78,7 +78,8 @@ class Rotations(Update):
         step = step.nudge((rate - ACCEPTANCE) / 2, adapting)
         step = step._replace(log=jnp.minimum(step.log, np.log(ANGLE)))
         end = jnp.where(accepted, white, start[0]), jnp.where(accepted, reached, start[1])
-        return end, step, Info(accepted, log_ratio < -DIVERGENT, jnp.isnan(log_ratio), record=kicks)
+        diverged = (log_ratio < -DIVERGENT) & (reached > -jnp.inf)  # A bound merely rejects.
+        return end, step, Info(accepted, diverged, jnp.isnan(log_ratio), record=kicks)
 
     def learn(self, whitening: Whitening, path: Array, values: Values, evidence: Array) -> Array:
         """Add the evidence of a run's whitened values, its start included.

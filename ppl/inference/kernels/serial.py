@@ -15,8 +15,8 @@ from ppl.inference.kernels.learnt import LearntProposals, normal_proposals
 from ppl.inference.kernels.stride import Stride, best_rate
 from ppl.inference.kernels.t_mixture import TMixture
 from ppl.inference.transition import Compiler, Info, Update
-from ppl.model.coordinates import Coordinates, untrapped
-from ppl.model.target import Target, Term, add_terms
+from ppl.model.coordinates import untrapped
+from ppl.model.target import Term, add_terms
 
 
 class _Tuning(NamedTuple):
@@ -35,8 +35,7 @@ class _Place(NamedTuple):
 class SerialProposals(Update):
     def __init__(self, learnt: LearntProposals, block: Term, tries: int) -> None:
         self.label, self._learnt, whole = learnt.label, learnt, learnt.coordinates
-        rest = Target(whole.target.sites, tuple(t for t in whole.target.terms if t is not block))
-        self.coordinates = Coordinates(rest, [site.name for site in whole.sites])
+        self.coordinates = whole.without(block)
         self._tries = tries
         self.cost, self.warmup = learnt.cost, min(400 + 50 * whole.size, learnt.warmup)
         self.begin_at(np.zeros((1, whole.size)), np.eye(whole.size))
