@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ppl.arrays import Array, Shape
@@ -59,3 +60,11 @@ def show_bound(value: Array) -> str:
 def tolerance(x: Array) -> float:
     """How far rounding may take `x` from an equation that it should satisfy, relatively."""
     return 1e-3 if x.dtype == np.float32 else 1e-5
+
+
+def total_slope(log_slopes: Array, inside: Array) -> Array:
+    """A log Jacobian that rejects a value which has rounded on to a bound: no step leads back.
+
+    It stays finite, so that an infinite density there still shows, and is reported.
+    """
+    return jnp.sum(jnp.where(inside, log_slopes, -1e30))

@@ -10,7 +10,7 @@ from jax.tree_util import register_dataclass
 
 from ppl.arrays import Array
 from ppl.distributions.special import namespace
-from ppl.distributions.supports.base import Support, show_bound
+from ppl.distributions.supports.base import Support, show_bound, total_slope
 
 
 @register_dataclass
@@ -47,7 +47,8 @@ class GreaterThan(Support):
         return x >= self.low if self.inclusive else x > self.low
 
     def constrain(self, free: Array) -> tuple[Array, Array]:
-        return self.low + jnp.exp(free), jnp.sum(free)
+        x = self.low + jnp.exp(free)
+        return x, total_slope(free, x > self.low) if self.inclusive else jnp.sum(free)
 
     def unconstrain(self, x: Array) -> Array:
         return jnp.log(x - self.low)
@@ -71,7 +72,8 @@ class Interval(Support):
 
     def constrain(self, free: Array) -> tuple[Array, Array]:
         width = self.high - self.low
-        return self.low + width * jax.nn.sigmoid(free), jnp.sum(_log_sigmoid_slope(free, width))
+        x = self.low + width * jax.nn.sigmoid(free)
+        return x, total_slope(_log_sigmoid_slope(free, width), (x > self.low) & (x < self.high))
 
     def unconstrain(self, x: Array) -> Array:
         return jnp.log(x - self.low) - jnp.log(self.high - x)
@@ -93,7 +95,8 @@ class Range(Interval):
         one_sided = jnp.where(has_low, low + jnp.exp(log_gap), high - jnp.exp(log_gap))
         x = jnp.where(both, low + width * jax.nn.sigmoid(free), one_sided)
         log_slope = jnp.where(both, _log_sigmoid_slope(free, width), log_gap)
-        return jnp.where(neither, free, x), jnp.sum(log_slope)
+        x = jnp.where(neither, free, x)
+        return x, total_slope(log_slope, (x > self.low) & (x < self.high))
 
     def unconstrain(self, x: Array) -> Array:
         has_low, has_high, low, high = _finite_parts(self.low, self.high)

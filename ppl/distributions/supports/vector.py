@@ -10,7 +10,7 @@ import numpy as np
 from jax.tree_util import register_dataclass
 
 from ppl.arrays import Array, Shape
-from ppl.distributions.supports.base import Support, show_bound, tolerance
+from ppl.distributions.supports.base import Support, show_bound, tolerance, total_slope
 from ppl.distributions.supports.scalar import Range, counts
 from ppl.distributions.supports.zero_sum import ZeroSum
 
@@ -62,7 +62,8 @@ class Simplex(Support):
         # Centred log ratios treat every outcome alike, where stick breaking would not.
         logs = jax.nn.log_softmax(ZeroSum().constrain(free)[0])
         size = logs.shape[-1]
-        return jnp.exp(logs), jnp.sum(logs + float(np.log(size)) / (2 * size))
+        x = jnp.exp(logs)
+        return x, total_slope(logs + float(np.log(size)) / (2 * size), x > 0)
 
     def unconstrain(self, x: Array) -> Array:
         logs = jnp.log(x)
