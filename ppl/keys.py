@@ -1,4 +1,4 @@
-"""Random keys made on the host, where splitting them costs no compilation."""
+"""Random keys and numbers that cost little to compile: keys are made on the host."""
 
 import jax
 import numpy as np
@@ -23,3 +23,9 @@ def chain_keys(generator: np.random.Generator, chains: int) -> np.ndarray:
 def chunk_key(chain_key: Array, number: Array) -> Array:
     """Threefry is a cipher, so keys that differ at all give unrelated streams."""
     return chain_key + number * np.array([0, 1], np.uint32)
+
+
+def as_normals(uniforms: Array) -> Array:
+    """So that one call to the generator serves a whole run. A uniform may be exactly 0."""
+    edge = 1 - np.finfo(uniforms.dtype).eps
+    return 2**0.5 * jax.lax.erf_inv(jax.numpy.maximum(2 * uniforms - 1, -edge))

@@ -270,3 +270,8 @@ def test_a_default_run_that_would_fill_the_memory():
     model = ppl.Model(lambda: ppl.deterministic("wide", latent() * jnp.ones(10**7)))
     with refused(r"80.0 GB, mostly for `wide`.*`keep`"):
         ppl.infer(model, progress=False)
+
+
+def test_too_many_sites():
+    with refused(r"`x5000` is past the limit of 5,000 sites.*`shape`"):
+        ppl.Model(lambda: [ppl.deterministic(f"x{k}", 0.0) for k in range(10**9)])

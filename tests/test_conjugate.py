@@ -228,3 +228,19 @@ def test_tiny_shapes_neither_poison_nor_bias_the_chain(x64):
     assert_expectation(
         np.asarray(log_gamma(jax.random.key(0), 0.001, (1, 10**5))) - np.log(0.001), -993.67
     )
+
+
+def test_separate_sites_of_one_family_are_drawn_together():
+    def model():
+        for name, shape, count in (("a", (), 1), ("b", (2, 3), 4)):
+            rate = ppl.sample(name, dist.Gamma(2, 1), shape=shape)
+            ppl.sample(f"y{name}", dist.Poisson(rate), obs=np.full(shape, count))
+        for name, shape in (("p", 2), ("q", (4, 2)), ("r", 3)):
+            ppl.sample(name, dist.Dirichlet(np.arange(1, np.ravel(shape)[-1] + 1)), shape=shape)
+
+    fit = ppl.infer(ppl.Model(model), draws=2000, seed=0, progress=False)
+    assert_moments(fit["a"], 1.5, 0.75)
+    assert_moments(fit["b"], 3, 1.5)
+    assert_moments(fit["a"][..., None, None] * fit["b"], 4.5, 3 * 10.5 - 4.5**2)
+    assert_moments(fit["q"], np.array([1, 2]) / 3, 1 / 18)
+    assert_moments(fit["r"][..., 2], 0.5, 1 / 28)

@@ -117,6 +117,15 @@ def test_an_observation_that_dominates_its_latent_is_warned_of():
         assert fit.loo().warning
 
 
+def test_an_outlier_whose_weights_underflow_is_warned_of():
+    def model():
+        m = ppl.sample("m", dist.Normal())
+        ppl.sample("y", dist.Normal(m * np.array([0.01, 0.01, 1e4])), obs=[0, 0, 1e5])
+
+    with pytest.warns(UserWarning, match="unreliable for 1 of 3"):
+        ppl.Fit({"m": RNG.normal(size=(4, 1000))}, model=ppl.Model(model)).loo()
+
+
 @pytest.mark.parametrize(
     ("y", "message"), [([1.0, 2.0], "there is 1"), ([[1, np.nan], [1, 2]], "partly missing")]
 )

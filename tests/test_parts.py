@@ -10,6 +10,7 @@ import ppl
 from ppl import distributions as dist
 from ppl.inference import Paired
 from ppl.inference.kernels import paired
+from ppl.keys import as_normals
 
 RNG = np.random.default_rng(0)
 X, Y = np.array([[1.0, 0.8], [-1, -1.5], [2, 1]]), np.array([2.0, -1.0, 3.5])
@@ -156,3 +157,19 @@ PLANS = {
 @pytest.mark.parametrize("expected", PLANS)
 def test_the_plan(expected):
     assert repr(ppl.plan(ppl.Model(PLANS[expected]))) == expected
+
+
+def test_more_scales_than_a_learnt_proposal_takes():
+    def model():
+        effects = [normal(f"u{k}", scale(f"t{k}"), 4)[RNG.integers(4, size=90)] for k in range(9)]
+        noise = scale("s", 30)[np.arange(90) % 30]
+        ppl.sample("y", dist.Normal(sum(effects), noise), obs=RNG.normal(size=90))
+
+    assert len(ppl.plan(ppl.Model(model)).sites) == 19
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_uniform_of_zero_gives_a_finite_normal(dtype, x64):
+    normals = as_normals(np.array([0, 0.5, stats.norm.cdf(1), 1 - np.finfo(dtype).eps], dtype))
+    assert np.isfinite(normals).all()
+    np.testing.assert_allclose(normals[1:3], [0, 1], atol=1e-6)

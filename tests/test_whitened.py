@@ -179,6 +179,34 @@ def test_whitening_is_a_bijection_with_the_stated_volume(x64):
     np.testing.assert_allclose(first[1], second[1], atol=1e-8)
 
 
+def test_whitening_inverts_where_a_latent_index_may_pick_an_infinite_predictor(x64):
+    def model():
+        rows = jnp.where(np.linspace(0, 1, 6) > ppl.sample("t", dist.Uniform(0, 1)), GROUP[:6], 6)
+        eta = jnp.append(ppl.sample("u", dist.Normal(), shape=6), -jnp.inf)[rows]
+        ppl.sample("y", dist.Poisson(1 + jnp.exp(eta)), obs=np.arange(6))
+
+    block, others = surrogate(ppl.Model(model).target, ["u"]), {"t": 0.5}
+
+    @jax.jit
+    def there_and_back(white):
+        whitening = block.factorise(others, *block.blank()[2:])
+        return block.whiten(whitening, others | block.colour(whitening, white), block.blank())
+
+    np.testing.assert_allclose(there_and_back(np.ones(6)), 1)
+
+
+@pytest.mark.thorough
+def test_a_scale_that_is_independent_of_the_block():
+    def model():
+        ppl.sample("y", dist.Poisson(jnp.exp(ppl.sample("b", dist.Flat(), shape=25))), obs=[9] * 25)
+        ppl.sample("w", dist.Normal(0, ppl.sample("s", dist.LogNormal(0, 1))), obs=0.0)
+
+    fit = sample(ppl.Model(model))
+    assert repr(fit.plan) == "Whitened(Independence('s'), over=['b'])"
+    assert_moments(np.log(fit["s"]), -1, 1)
+    assert_moments(np.exp(fit["b"]), 9, 9)
+
+
 def test_a_term_is_read_through_one_predictor_where_it_can_be(x64):
     def model():
         eta = ppl.sample("a", dist.Normal(), shape=GROUPS)[GROUP]

@@ -87,9 +87,10 @@ def pair(target: Target, name: str, normal: Collection[str]) -> Kernel | None:
 
 def _shifts(target: Target, few: set[str], governed: dict[str, set[str]]) -> Iterator[Kernel]:
     """A global scale against the local ones of the same site, which would otherwise pin it."""
+    long = [name for name in governed if name not in few and size(target, [name]) > 1]
     for name, sites in governed.items():
         priors = {term.name for term in target.touching([name]).terms}
-        local = [n for n in governed if n not in few and governed[n] & sites & priors]
+        local = [n for n in long if governed[n] & sites & priors]
         if size(target, [name]) == 1 and local:
             yield Shift(name, against=local).because("a global scale, at fixed products")
 

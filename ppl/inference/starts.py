@@ -116,7 +116,8 @@ def _scatter(key: Array, target: Target, given: Values, count: Array) -> Values:
     if discrete.any():
         # Counts are raised first. A far start for their rate could take for ever to come back.
         radii = jnp.where(count < LIFTS, jnp.where(discrete, 2.0 ** (count // 3), 1), radii)
-    point, offsets = Point(dict(given)), jnp.split(radii * noise[1], np.cumsum(sizes))
+    offsets = jnp.split(jax.lax.optimization_barrier(radii * noise[1]), np.cumsum(sizes))
+    point = Point(dict(given))
     for site, offset in zip(free, offsets, strict=False):
         offset = offset.reshape(site.free_shape)
         if site.support.discrete:

@@ -14,6 +14,7 @@ from ppl.model.data import as_array, as_data
 from ppl.model.dataset import Dataset
 from ppl.model.source import Source
 
+MAX_SITES = 5000
 Dims = str | tuple[str, ...] | list[str] | None
 
 
@@ -102,6 +103,11 @@ class Run:
             raise self.error(
                 "is declared inside a JAX transformation such as `scan`, `vmap` or `jit`. "
                 "Declare it outside, with a `shape`"
+            )
+        if len(self._seen) == MAX_SITES:
+            raise self.error(
+                f"is past the limit of {MAX_SITES:,} sites, each of which adds to the compile "
+                "time. In place of a Python loop, declare one site with a `shape` and index it"
             )
         self._seen[name] = self.source
 

@@ -1,6 +1,7 @@
 """The conditional of a site whose prior and children are in the table of conjugate pairs."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 import jax
@@ -44,6 +45,9 @@ class ConjugateConditional:
             graph.count_operations(self._statistics) + self._target.cost + 50.0 * site.value.size
         )
         self.description = f"conjugate, {plural(site.free_size, 'unknown')}"
+        self._event = site.shape[len(site.shape) - site.support.event_ndim :]
+        self.form = kind.posterior, self._event
+        """Conditionals of one form can share a call to the sampler, which is slow to compile."""
 
     def log_normaliser(self, point: Point) -> Array:
         # The joint over the conditional is the same at any value. At the centre, nothing cancels.
@@ -53,12 +57,7 @@ class ConjugateConditional:
         return joint - jnp.sum(posterior.log_prob(centre))
 
     def draw(self, key: Array, values: Values, path: Values, steps: int) -> tuple[Values, Info]:
-        statistics = jax.vmap(
-            lambda moved: Point(values | moved).evaluate(self._statistics), axis_size=steps
-        )(path)
-        drawn = self._kind.posterior(*statistics).draw(key, (steps, *self._site.shape))
-        finite = jnp.isfinite(drawn).reshape(steps, -1).all(1)
-        return {self._site.name: drawn}, Info(finite, nan=~finite)
+        return draw_alike([self], key, values, path, steps)
 
     def distribution(self, name: str, point: Point) -> Distribution:
         statistics = guarded_jit(lambda values: Point(values).evaluate(self._statistics))(
@@ -88,6 +87,25 @@ class ConjugateConditional:
         if not right or (power.complemented and not kind.two_sided) or _mixes(power, pair):
             raise refusal([name], f"{wanted}.{term.source}")
         return graph.extend(partial(_added_up, site, pair, power.complemented), law, power.source)
+
+
+def draw_alike(
+    parts: Sequence[ConjugateConditional], key: Array, values: Values, path: Values, steps: int
+) -> tuple[Values, Info]:
+    """`draw`, for conditionals of one `form`."""
+    (posterior, event), sites = parts[0].form, [part._site for part in parts]
+
+    def statistics(moved: Values) -> list[Array]:
+        each = Point(values | moved).evaluate([part._statistics for part in parts])
+        rows = ([x.reshape(-1, *event) for x in same] for same in zip(*each, strict=True))
+        return list(map(jnp.concatenate, rows))
+
+    totals = jax.vmap(statistics, axis_size=steps)(path)
+    drawn = jax.lax.optimization_barrier(posterior(*totals).draw(key, totals[0].shape))
+    ends = np.cumsum([site.value.size // math.prod(event) for site in sites])
+    pairs = zip(sites, jnp.split(drawn, ends[:-1], axis=1), strict=True)
+    finite = jnp.isfinite(drawn).reshape(steps, -1).all(1)
+    return {s.name: x.reshape(steps, *s.shape) for s, x in pairs}, Info(finite, nan=~finite)
 
 
 def _mixes(power: Power, pair: Pair) -> bool:

@@ -1,6 +1,8 @@
 """The conditional of blocks that share no term."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +10,7 @@ import jax.numpy as jnp
 from ppl.arrays import Array, Values
 from ppl.distributions import Distribution
 from ppl.inference.conditionals.base import Conditional
+from ppl.inference.conditionals.conjugate import ConjugateConditional, draw_alike
 from ppl.inference.transition import Info
 from ppl.model.graph import Point
 
@@ -21,8 +24,16 @@ class ProductConditional:
         return sum(part.log_normaliser(point) for part in self.parts)
 
     def draw(self, key: Array, values: Values, path: Values, steps: int) -> tuple[Values, Info]:
-        keys = jax.random.split(key, len(self.parts))
-        results = [p.draw(k, values, path, steps) for p, k in zip(self.parts, keys, strict=True)]
+        forms: dict[Any, list[ConjugateConditional]] = {}
+        draws: list[Any] = []
+        for part in self.parts:
+            if isinstance(part, ConjugateConditional):
+                forms.setdefault(part.form, []).append(part)
+            else:
+                draws.append(part.draw)
+        draws += [partial(draw_alike, alike) for alike in forms.values()]
+        keys = jax.random.split(key, len(draws))
+        results = [draw(k, values, path, steps) for draw, k in zip(draws, keys, strict=True)]
         accepted, _, nan, strained, *_ = (
             jnp.array([jnp.zeros(steps, bool) if x is None else x for x in field])
             for field in zip(*(info for _, info in results), strict=True)

@@ -72,10 +72,11 @@ class PseudoRows:
         return sparse.hstack([self._rows, sparse.csr_array(column[:, None])], format="csr")
 
 
-def finite_rows(form: Form, features: Features) -> Form:
-    """The form with 0 for each row that is infinite, as beyond the last of some cut points."""
+def finite_rows(form: Form, features: Features) -> tuple[Form, np.ndarray]:
+    """The form with 0 for each row that may be infinite, as past the last cut point; and which."""
     rows = form.whole().copy()
     entries = entry_rows(rows)
-    rows.data[np.isin(entries, entries[~np.isfinite(rows.data)])] = 0
+    infinite = np.bincount(entries[~np.isfinite(rows.data)], minlength=form.size) > 0
+    rows.data[infinite[entries]] = 0
     rows.eliminate_zeros()
-    return Form(features, form.size, rows.__getitem__, form.width)
+    return Form(features, form.size, rows.__getitem__, form.width), infinite

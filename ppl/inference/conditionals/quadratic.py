@@ -26,6 +26,7 @@ from ppl.model.graph import Var
 from ppl.model.target import Site, Term
 
 MAX_DENSE = 6000  # Unknowns factorised densely: 300 MB a copy.
+FEW_SITES = 8
 MAX_PASSES = 3  # Over the rows, each of which wins back up to 14 digits.
 
 
@@ -39,7 +40,8 @@ class Quadratic:
         parts = [term.gaussian for term in terms if term.gaussian]
         linear = Linearisation([*(var for part in parts for var in part), *predictors], sites)
         exact = [(_residual(term, linear), term.observed) for term in terms if term.gaussian]
-        guessed = [finite_rows(linear.form(var), linear.features) for var in predictors]
+        cleared = [finite_rows(linear.form(var), linear.features) for var in predictors]
+        guessed = [form for form, _ in cleared]
         forms, basis = exact + [(form, True) for form in guessed], linear.unknowns.basis()
         squares = gram(forms, linear.features, basis)
         # A proper prior's term bears its site's name. A flat one reads nothing, so is not here.
@@ -47,6 +49,7 @@ class Quadratic:
             _check_proper(flat, squares, [form for form, _ in forms], linear, basis)
         squares, plan, change = _condition(squares, forms, linear, basis)
         if guessed:
+            self.ignored = np.concatenate([infinite for _, infinite in cleared])
             squares = gram(exact, linear.features, basis @ change.matrix)
             self.pseudo = PseudoRows(guessed, linear.features, basis @ change.matrix)
             plan = _plan(squares.pattern() + self.pseudo.pattern)
@@ -94,6 +97,8 @@ class Quadratic:
         factor = factor._replace(solution=origin * factor.solution)
         unknowns = cholesky.solve(self.plan, factor, noise)
         extended = jnp.concatenate([unknowns, jnp.full((1, *noise.shape[1:]), origin)])
+        if len(self.basis) > FEW_SITES:  # XLA would compile the solve again into each of them.
+            extended = jax.lax.optimization_barrier(extended)
         return {name: multiply(rows, extended) for name, rows in self.basis.items()}
 
 

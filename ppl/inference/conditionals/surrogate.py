@@ -81,7 +81,7 @@ class Surrogate:
         def energy(block: Values) -> Array:
             point = GradientPoint(values | block)
             gaps = self._at(point) - pseudo.centres
-            squares = jnp.sum(pseudo.weights * jnp.where(jnp.isinf(gaps), 0, gaps) ** 2)
+            squares = jnp.sum(pseudo.weights * jnp.where(self._quadratic.ignored, 0, gaps) ** 2)
             return (squares + sum(jnp.sum(point[var] ** 2) for var in self._residuals)) / 2
 
         slope = jax.grad(energy)({site.name: values[site.name] for site in self.sites})

@@ -111,7 +111,7 @@ def _rewritten(target: Target, step: Centring) -> Target:
             total = graph.extend(jnp.add, total, log_jacobian)
             gaussian = gaussian and (gaussian[0], graph.extend(jnp.add, gaussian[1], log_jacobian))
         if law and term.name in step.old:
-            stays = step.proportional and law.family is Normal and not term.observed
+            stays = step.proportional and law.family is Normal and not (term.observed or law.weight)
             law = _stretched(law, target.sites[term.name].value, step.slopes) if stays else None
         return replace(
             term,

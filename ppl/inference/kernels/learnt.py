@@ -15,6 +15,7 @@ from ppl.inference.kernels.t_mixture import TMixture
 from ppl.inference.labels import is_relabelling, label_switching
 from ppl.inference.laplace import laplace
 from ppl.inference.transition import Compiler, Info, Update
+from ppl.keys import as_normals
 from ppl.linalg.rows import TRUSTED
 from ppl.model.coordinates import Coordinates
 from ppl.model.program import BRIEF
@@ -55,7 +56,8 @@ class LearntProposals(Update):
             return *coordinates.evaluate(position, values), coordinates.pack(values)
 
         zeros = np.zeros(coordinates.size)
-        blocks = [{name: start[name] for name in coordinates.target.sites} for start in starts]
+        names = [site.name for site in coordinates.sites]
+        blocks = [{name: x[name] for name in coordinates.target.reads.union(names)} for x in starts]
         program = compiler(evaluate, zeros, blocks[0], optimised=self.cost > BRIEF)
         origins = np.array([program(zeros, block)[2] for block in blocks])
 
@@ -68,7 +70,6 @@ class LearntProposals(Update):
             lambda a, b: is_relabelling(natural(a), natural(b), 0.01 * abs(natural(a))),
             climbs=max(int(SEARCH_OPERATIONS / (20 * coordinates.size**2 * self.cost)), 2),
         )
-        names = [site.name for site in coordinates.sites]
         if multimodal:
             self.doubt = (
                 f"The posterior of {quoted(names)} has several separate peaks, so the draws may "
@@ -99,7 +100,7 @@ class LearntProposals(Update):
         """`move`, with a by-product of the density at each step, along its last axis."""
         coordinates, size, (mixture, stride) = self.coordinates, self.coordinates.size, tuning
         uniforms = jax.random.uniform(key, (size + mixture.freedom // 2 + 3, 1 + steps))
-        normals = 2**0.5 * jax.lax.erf_inv(2 * uniforms[:size] - 1)
+        normals = as_normals(uniforms[:size])
         thresholds = jnp.log(uniforms[-1])
 
         # Column 0 is the current state, 1 its neighbour, and the rest are the run's proposals.

@@ -17,6 +17,7 @@ from ppl.inference.conditionals.gaussian import prove_gaussian
 from ppl.inference.kernels.base import Kernel
 from ppl.inference.transition import Info, Stepwise, Tuning, Update
 from ppl.inference.turns import ByColour
+from ppl.keys import as_normals
 from ppl.linalg.rows import precision
 from ppl.model import graph
 from ppl.model.coordinates import Coordinates
@@ -146,7 +147,7 @@ class _Pairs(Stepwise):
         constant = log_prior + (jnp.log(kept) - kept * information * mean**2) / 2
         valid = (scale > 0) & jnp.isfinite(constant)
         constant -= jnp.log(-jnp.log(uniforms[3 : 3 + len(candidates)]))
-        noise = scale * jnp.sqrt(2 * kept) * jax.lax.erf_inv(2 * uniforms[2] - 1)
+        noise = scale * jnp.sqrt(kept) * as_normals(uniforms[2])
         weights = [jnp.where(valid, constant, -jnp.inf)]
         weights += [jnp.where(valid, kept * x, 0) for x in (mean, variance / 2)]
         draws = [kept * loc + noise, kept * multiplier * scale**2, multiplier]

@@ -11,6 +11,7 @@ from ppl.inference.conditionals.pseudo import Pseudo
 from ppl.inference.conditionals.surrogate import Surrogate, Whitening
 from ppl.inference.kernels.stride import Scale
 from ppl.inference.transition import Info, Update
+from ppl.keys import as_normals
 from ppl.model.coordinates import untrapped
 
 ANGLE = 0.55 * np.pi  # A quarter turn would give independent draws of a normal.
@@ -44,7 +45,7 @@ class Rotations(Update):
     def noise(self, key: Array, steps: int) -> tuple[Array, Array]:
         """What `turn` takes, for each step."""
         uniforms = jax.random.uniform(key, (steps, self.surrogate.size + 3))
-        return 2**0.5 * jax.lax.erf_inv(2 * uniforms[:, 3:] - 1), uniforms[:, :3]
+        return as_normals(uniforms[:, 3:]), uniforms[:, :3]
 
     def turn(
         self,

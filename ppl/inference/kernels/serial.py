@@ -15,6 +15,7 @@ from ppl.inference.kernels.learnt import LearntProposals, normal_proposals
 from ppl.inference.kernels.stride import Stride, best_rate
 from ppl.inference.kernels.t_mixture import TMixture
 from ppl.inference.transition import Compiler, Info, Update
+from ppl.keys import as_normals
 from ppl.model.coordinates import untrapped
 from ppl.model.target import Term, add_terms
 
@@ -60,7 +61,7 @@ class SerialProposals(Update):
         """What `walk` carries through a run, and its noise for each step."""
         size, count = self.coordinates.size, steps * self._tries
         uniforms = jax.random.uniform(key, (size + tuning.mixture.freedom // 2 + 4, count))
-        normals = 2**0.5 * jax.lax.erf_inv(2 * uniforms[:size] - 1)
+        normals = as_normals(uniforms[:size])
         offers = tuning.mixture.draw(normals, uniforms[size:-2])
         noise = offers.T, normals.T, uniforms[-2] < tuning.local, jnp.log(uniforms[-1])
         place = self._place(self.coordinates.enter(key, values), values, tuning)
