@@ -96,7 +96,7 @@ def group_scales(y):
     observe(dist.Normal(normal("a", scale("tau"), 24)[PAIRS], scale("sigma", 24)[PAIRS]), y)
 
 
-@route(r"Cycle.*Slice\('local'.*Shift")
+@route(r"Cycle.*Paired\('local'.*Shift")
 def local_scales(y):
     b = normal("b", scale("tau") * sample("local", dist.HalfNormal(1), shape=24), 24)
     observe(dist.Normal(X @ b, 1), y)
@@ -128,6 +128,13 @@ def spikes(y):
 @route(r"Cycle\(Slice\('utility'")
 def threshold(y):
     observe(dist.Bernoulli(sample("utility", dist.Normal(normal("m", 0.5), 1), shape=ROWS) > 0), y)
+
+
+@route(r"Simulated")
+def predictions(y):
+    rate = sample("rate", dist.Gamma(4, 1))
+    observe(dist.Poisson(rate), y)
+    sample("next", dist.Poisson(rate), shape=3)
 
 
 @route(r"NUTS")

@@ -41,7 +41,8 @@ class LearntProposals(Update):
         if isolated:
             self.longest_run = 1000
             # More draws fit the tails better, so they are taken where they are cheap.
-            self.warmup = int(np.clip(SPARE_OPERATIONS / self.cost, self.warmup, 4000))
+            most = 1000 * max(coordinates.size, 4)
+            self.warmup = int(np.clip(SPARE_OPERATIONS / self.cost, self.warmup, most))
 
     def initial_tuning(self) -> Proposals:
         size = self.coordinates.size

@@ -2,6 +2,8 @@
 
 Its components follow a curved ridge or the long tail of a log scale, where one alone would be too
 thin and chains would stick. A share of each has only 2 degrees of freedom, for the same reason.
+That widens all the coordinates at once, and among many it is one at a time that strays. So from
+three on, a last component spans all the draws, with one coordinate stretched, chosen at random.
 """
 
 import math
@@ -14,7 +16,7 @@ import numpy as np
 from ppl.arrays import Array, is_traced
 
 FITTED = 5
-HEAVY_SHARE = 0.4
+STRETCH, STRETCHED_SHARE = 4.0, 0.2
 MAX_ROWS, ITERATIONS = 5000, 20
 
 
@@ -39,6 +41,9 @@ class TMixture(NamedTuple):
         shares, centres, roots = _cluster(white, xp.minimum(worth, len(draws)))
         # Small components lie in the tails, where too much weight costs less than too little.
         weights, centres = shares**0.75 / xp.sum(shares**0.75), mean + centres @ root.T
+        if len(root) > 2:
+            weights = xp.append(weights * (1 - STRETCHED_SHARE), STRETCHED_SHARE)
+            centres, roots = xp.vstack([centres, mean]), xp.vstack([roots, xp.eye(len(root))[None]])
         heights = xp.log(weights) - xp.linalg.slogdet(roots)[1]
         whiteners = xp.linalg.inv(roots) @ xp.linalg.inv(root)
         return cls(weights, centres, root @ roots, whiteners, heights)
@@ -48,11 +53,20 @@ class TMixture(NamedTuple):
         """Even, so that a chi-square draw is a sum of exponentials."""
         return (10 + self.centres.shape[1]) // 2 * 2
 
+    @property
+    def heavy_share(self) -> float:
+        return 0.4 if len(self.weights) == FITTED else 0.25
+
     def draw(self, normals: Array, uniforms: Array) -> Array:
         """From a normal for each coordinate, and `freedom / 2 + 2` uniforms."""
-        heavy, exponentials = uniforms[1] < HEAVY_SHARE, -jnp.log(uniforms[2:])
+        heavy, exponentials = uniforms[1] < self.heavy_share, -jnp.log(uniforms[2:])
+        size, ends = len(normals), jnp.cumsum(self.weights)
+        if len(ends) > FITTED:
+            last, chosen = uniforms[0] >= ends[-2], jnp.floor(size * uniforms[1])
+            normals *= jnp.where(last & (np.arange(size)[:, None] == chosen), STRETCH, 1)
+            heavy &= ~last
         t = normals * jax.lax.rsqrt(jnp.where(heavy, exponentials[0], exponentials.mean(0)))
-        each, ends = self.centres[..., None] + _apply(self.roots, t), jnp.cumsum(self.weights)
+        each = self.centres[..., None] + _apply(self.roots, t)
         points = each[0]
         for k in range(1, len(each)):
             points = jnp.where(uniforms[0] >= ends[k - 1], each[k], points)
@@ -60,15 +74,21 @@ class TMixture(NamedTuple):
 
     def log_density(self, points: Array) -> Array:
         """Up to a constant."""
-        size = len(points)
-        squares = jnp.sum(_apply(self.whiteners, points - self.centres[..., None]) ** 2, axis=1)
+        size, each = len(points), _apply(self.whiteners, points - self.centres[..., None]) ** 2
+
+        def logs(squares: Array, heights: Array, freedom: int, share: float) -> Array:
+            falls = (freedom + size) / 2 * jnp.log(1 + squares / freedom)
+            return _log_peak(freedom, size) + math.log(share) + heights - falls
+
+        squares, heights = each.sum(1), self.log_heights[:, None]
         parts = [
-            _log_peak(freedom, size)
-            + math.log(share)
-            - (freedom + size) / 2 * jnp.log(1 + squares / freedom)
-            for freedom, share in ((self.freedom, 1 - HEAVY_SHARE), (2, HEAVY_SHARE))
+            logs(squares[:FITTED], heights[:FITTED], freedom, share)
+            for freedom, share in ((self.freedom, 1 - self.heavy_share), (2, self.heavy_share))
         ]
-        return jax.nn.logsumexp(jnp.stack(parts) + self.log_heights[:, None], axis=(0, 1))
+        if len(each) > FITTED:
+            stretched = squares[-1] - (1 - STRETCH**-2) * each[-1]
+            parts.append(logs(stretched, heights[-1], self.freedom, 1 / (size * STRETCH)))
+        return jax.nn.logsumexp(jnp.concatenate(parts), axis=0)
 
 
 def _log_peak(freedom: int, size: int) -> float:
