@@ -56,6 +56,18 @@ def exact_products() -> AbstractContextManager[None]:
     return jax.default_matmul_precision("highest") if wanted else nullcontext()
 
 
+@contextmanager
+def caching_everything() -> Iterator[None]:
+    """JAX's persistent cache, if it is on, would leave out what compiles within a second."""
+    setting = "jax_persistent_cache_min_compile_time_secs"
+    usual = getattr(jax.config, setting)
+    jax.config.update(setting, 0.0)
+    try:
+        yield
+    finally:
+        jax.config.update(setting, usual)
+
+
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

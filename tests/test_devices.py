@@ -117,6 +117,35 @@ def test_every_kernel_traced_again_would_reuse_its_executable(model, kernel, x64
     assert len(structures) == 1
 
 
+def test_new_outcomes_reuse_the_executable_of_chains_in_lockstep(x64):
+    structures, kernel = set(), Cycle(Gibbs("a"), Gibbs("b"), Slice("tau"))
+
+    def note(function, *examples, rows):
+        structures.add(jaxpr_structure(jax.make_jaxpr(function)(*examples).jaxpr))
+
+    for y in X.T[:2]:
+        hand_over(GROUPS.with_data(y=y), kernel, note)
+    assert len(structures) == 1
+
+
+@pytest.mark.thorough
+def test_with_a_persistent_cache_a_second_process_compiles_nothing(tmp_path):
+    script = (
+        "import jax, test_devices as t\n"
+        "jax.monitoring.register_event_listener(lambda event, **_: print(event))\n"
+        "t.fit(t.GROUPS), t.fit(t.ppl.Model(t.counts))"
+    )
+    env = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", script], cwd=Path(__file__).parent, env=env, text=True
+        )
+        for _ in range(2)
+    )
+    requests = second.count("compile_requests_use_cache")
+    assert "cache_misses" in first and second.count("cache_hits") == requests > 0
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize("x64", [True, False])
 @pytest.mark.parametrize(("model", "kernel"), KERNELS, ids=range(len(KERNELS)))

@@ -15,7 +15,7 @@ from ppl.api.likelihood import likelihood
 from ppl.arrays import Array, Values, is_traced, to_host
 from ppl.distributions import Distribution
 from ppl.errors import ModelError, as_names, check_count, check_names, quoted
-from ppl.hardware import exact_products
+from ppl.hardware import caching_everything, exact_products
 from ppl.inference.conditionals import derive
 from ppl.keys import key_data
 from ppl.model.bare_density import as_model_function, start_values
@@ -69,7 +69,7 @@ class Model:
             self._traces[True] = self._trace()
 
     def _trace(self) -> Traced:
-        with exact_products():
+        with exact_products(), caching_everything():
             traced = trace_model(self.dataset, self._start)
         return replace(traced, target=with_late_look_ups(without_unread_nan(traced.target)))
 

@@ -18,7 +18,7 @@ from ppl.api.pace import Pace
 from ppl.api.settings import Settings
 from ppl.api.snapshot import Snapshot, named_leaves, once_if_shared, sums_as_groups
 from ppl.arrays import Values
-from ppl.hardware import Hardware, exact_products
+from ppl.hardware import Hardware, caching_everything, exact_products
 from ppl.inference.chains import Chains, State, prepare, select, stack
 from ppl.inference.diagnostics import Diagnosis, Origin, diagnose
 from ppl.inference.kernels.base import Kernel
@@ -46,6 +46,7 @@ def scope(settings: Settings, placement: Placement) -> Iterator[Any]:
         jax.default_device(placement.host),
         Hardware(placement.platform, settings.chains).in_force(),
         exact_products(),
+        caching_everything(),
         _collecting_rarely(),
         tqdm(
             desc="planning", leave=False, disable=not (settings.progress and placement.leads)

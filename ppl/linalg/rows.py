@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from ppl.arrays import Array, Floats, Ints, ranges
+from ppl.arrays import Array, Floats, Ints, is_traced, ranges
 
 FUSED_WIDTH = 6  # Up to this width, a fused multiply-and-sum beats a matrix product.
 RUN = 8
@@ -21,21 +21,40 @@ TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices":
 
 def batch_last(function: Callable[..., Any]) -> Callable[..., Any]:
     """Make `vmap` hand the batch to `function` as a trailing axis of every argument."""
-    batched = jax.custom_batching.custom_vmap(function)
 
-    @batched.def_vmap
-    def _(size: int, is_batched: Any, *args: Array) -> tuple[Any, Any]:
-        def trailing(x: Array, flag: bool) -> Array:
-            return jnp.moveaxis(x if flag else jax.lax.broadcast(x, (size,)), 0, -1)
+    def call(*args: Any) -> Any:
+        # `vmap` traces it again inside loops. The arrays that it closes over would be compiled
+        # into those, so that new data would need a new program, unless they come from outside.
+        own = jax.make_jaxpr(function)(*args).consts
 
-        result = batched(*jax.tree.map(trailing, list(args), list(is_batched)))
-        result = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), result)
-        return result, jax.tree.map(lambda _: True, result)
+        @jax.custom_batching.custom_vmap
+        def batched(given: list[Array], *args: Any) -> Any:
+            closed, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
+            same = len(own) == len(closed.consts) and all(map(_equal, own, closed.consts))
+            results = jax.core.eval_jaxpr(
+                closed.jaxpr, given if same else closed.consts, *jax.tree.leaves(args)
+            )
+            return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
-    # `custom_vmap` has no reverse-mode rule, so derivatives go through the plain function.
-    differentiable = jax.custom_jvp(batched)
-    differentiable.defjvp(lambda primals, tangents: jax.jvp(function, primals, tangents))
-    return differentiable
+        @batched.def_vmap
+        def _(size: int, is_batched: Any, given: list[Array], *args: Array) -> tuple[Any, Any]:
+            def trailing(x: Array, flag: bool) -> Array:
+                return jnp.moveaxis(x if flag else jax.lax.broadcast(x, (size,)), 0, -1)
+
+            result = batched(given, *jax.tree.map(trailing, list(args), list(is_batched[1:])))
+            result = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), result)
+            return result, jax.tree.map(lambda _: True, result)
+
+        # `custom_vmap` has no reverse-mode rule, so derivatives go through the plain function.
+        differentiable = jax.custom_jvp(batched)
+        differentiable.defjvp(lambda primals, tangents: jax.jvp(function, primals[1:], tangents[1:]))
+        return differentiable(own, *args)
+
+    return call
+
+
+def _equal(a: Array, b: Array) -> bool:
+    return not is_traced([a, b]) and a.dtype == b.dtype and np.array_equal(a, b)
 
 
 @jax.custom_batching.custom_vmap
