@@ -100,7 +100,7 @@ def main():
             f"warned; {time.process_time() - start:.0f} s of CPU",
             flush=True,
         )
-    sys.exit(failed)
+    sys.exit(bool(failed))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from scipy import stats
 
 import ppl
 from ppl import distributions as dist
+from ppl.model import program
 
 
 def groups(g, y):
@@ -160,6 +161,16 @@ def test_conditional_of_independent_elements_is_a_normal():
     np.testing.assert_allclose(
         found.mean, (1 / 0.7**2 + np.bincount(G, np.log(Y)) / 0.25) / precision
     )
+
+
+def test_a_conditional_is_compiled_once_and_sees_each_value(monkeypatch):
+    def pair():
+        ppl.sample("b", dist.Normal(ppl.sample("a", dist.Normal()), 1))
+
+    model = ppl.Model(pair)
+    model.conditional("a", {"b": 0.0})
+    monkeypatch.setattr(program, "Program", None)
+    assert model.conditional("a", {"b": 3.0}).mean == pytest.approx(1.5)
 
 
 def test_a_users_family_of_vectors_counts_each_event_once_and_draws_every_element():

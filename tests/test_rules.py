@@ -81,6 +81,9 @@ class Use:
 def affine(use):
     if any(var.dtype != float for var in use.outputs) or any(obstacles(use.outputs, "x")):
         return False
+    gathers = [node for node in use.nodes if node.name == "gather" and layout.rearranged(node)]
+    if any(np.isnan(layout.Origins(node).numbers[0]).any() for node in gathers):
+        return False  # A constant index out of range, for which a model is refused.
     for rebase in (False, True):
         linear = Linearisation(use.outputs, [Site("x", use.sites["x"], (), None)], rebase)
         forms, features = [linear.form(var).whole() for var in use.outputs], linear.features

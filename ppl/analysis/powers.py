@@ -39,8 +39,8 @@ def power_of(var: Var, site: Var, matrices: bool = False) -> Power | Node:
     def failure(var: Var) -> Node | None:
         for node in ancestors([var], stop=lambda var: var in known or site.site not in var.reads):
             operands = [known.get(operand) for operand in node.inputs]
-            floats = all(np.dtype(result.dtype).kind == "f" for result in node.outputs)
-            if not floats or (matrices and not _keeps_matrices(node, operands, site)):
+            exact = all(result.dtype == site.dtype for result in node.outputs)
+            if not exact or (matrices and not _keeps_matrices(node, operands, site)):
                 return node
             if node.name == "sub":
                 results = _complement(node, operands[1], site.size)

@@ -22,7 +22,7 @@ from ppl.model.bare_density import as_model_function, start_values
 from ppl.model.batches import Batched, batch_size
 from ppl.model.dataset import Dataset
 from ppl.model.graph import Point
-from ppl.model.program import Program
+from ppl.model.program import Reusable
 from ppl.model.simulation import prior_recipe
 from ppl.model.target import Target, conform
 from ppl.model.tracing import Traced, trace_model
@@ -64,7 +64,7 @@ class Model:
     def _load(self, dataset: Dataset) -> None:
         self.dataset = dataset
         self._traces: dict[bool, Traced] = {}
-        self._log_joint: Program | None = None
+        self._log_joint = Reusable(lambda values: self.target.log_density(values))
         with jax.enable_x64(True):
             self._traces[True] = self._trace()
 
@@ -101,11 +101,7 @@ class Model:
         It works under `jit`, `vmap` and `grad`, in their precision, and is otherwise in float64.
         """
         with _precision_for(values):
-            values = self._latents(values)
-            if is_traced(values):
-                return self.target.log_density(values)
-            self._log_joint = self._log_joint or Program(self.target.log_density, values)
-            return to_host(self._log_joint(values))
+            return to_host(self._log_joint(self._latents(values)))
 
     def conditional(self, name: str, values: Values) -> Distribution:
         """A site's distribution given the others, or a `NotConjugateError` that says why not."""

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import gammaln
 
-from ppl.arrays import Array, Shape
+from ppl.arrays import Array, Shape, is_traced
 from ppl.distributions import supports
 from ppl.distributions.base import (
     Distribution,
@@ -201,8 +201,14 @@ class Multinomial(_Choice):
         return restrict(log_mass, self.valid())
 
     def draw(self, key: Array, shape: Shape) -> Array:
-        probs = jnp.broadcast_to(self.probs, shape)
-        return jax.random.multinomial(key, self.total_count, probs).astype(int)
+        if is_traced(self.total_count) or (most := int(np.max(self.total_count, initial=0))) > 64:
+            return jax.random.multinomial(
+                key, self.total_count, jnp.broadcast_to(self.probs, shape)
+            ).astype(int)
+        # A few trials are drawn one by one, far sooner than a binomial for each outcome.
+        trials = Categorical(self.probs).draw(key, (most, *shape[:-1]))
+        made = np.arange(most).reshape(-1, *(1,) * (len(shape) - 1)) < self.total_count
+        return jnp.sum(jnp.where(made, trials, -1)[..., None] == np.arange(shape[-1]), 0)
 
     def moments(self) -> tuple[Array, Array]:
         mean = self.total_count[..., None] * self.probs

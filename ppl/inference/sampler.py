@@ -14,6 +14,7 @@ from ppl.errors import ConvergenceWarning, check_count
 from ppl.inference.starts import check_start, find_start, given_start
 from ppl.inference.transition import Info, Transition, Tuning, merge_steps
 from ppl.model.lapack import guarded_jit
+from ppl.model.program import Reusable
 from ppl.model.target import Target
 
 SHORTEST_WINDOW, MAX_WINDOWS = 25, 6
@@ -41,9 +42,9 @@ class Sampler:
         """The kernels that an `Outcome` lists."""
         for doubt in filter(None, (update.doubt for update in self._transition.updates)):
             warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
-        self._search = guarded_jit(lambda key, given: find_start(key, target(), given))
+        self._search = Reusable(lambda key, given: find_start(key, target(), given), False)
         self._step = guarded_jit(lambda key, state: self._advance(key, state, False))
-        self._warm_up = cache(lambda steps: guarded_jit(partial(self._adapt, steps=steps)))
+        self._warm_up = cache(lambda steps: Reusable(partial(self._adapt, steps=steps)))
 
     def init(self, key: Array, values: Values | None = None) -> State:
         """A state at `values`, with a random valid start for each site left out."""

@@ -47,7 +47,9 @@ def batch_last(function: Callable[..., Any]) -> Callable[..., Any]:
 
         # `custom_vmap` has no reverse-mode rule, so derivatives go through the plain function.
         differentiable = jax.custom_jvp(batched)
-        differentiable.defjvp(lambda primals, tangents: jax.jvp(function, primals[1:], tangents[1:]))
+        differentiable.defjvp(
+            lambda primals, tangents: jax.jvp(function, primals[1:], tangents[1:])
+        )
         return differentiable(own, *args)
 
     return call

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
+from ppl.arrays import is_traced
 from ppl.hardware import cores, exact_products
 from ppl.model.lapack import guarded_jit
 from ppl.model.structure import jaxpr_structure
@@ -56,6 +57,23 @@ class Program:
     def __call__(self, *args: Any) -> Any:
         results = self._executable(self._constants, jax.tree.leaves(args))
         return jax.tree.unflatten(self._results, results)
+
+
+class Reusable:
+    """`function` as a `Program` for each shape of its arguments, or as part of a caller's trace."""
+
+    def __init__(self, function: Callable[..., Any], optimised: bool = True) -> None:
+        self._function, self._optimised = function, optimised
+        self._jitted, self._programs = guarded_jit(function), dict[Any, Program]()
+
+    def __call__(self, *args: Any) -> Any:
+        leaves, structure = jax.tree.flatten(args)
+        if is_traced(leaves):
+            return self._jitted(*args)
+        key = structure, jax.config.jax_enable_x64, *map(jax.typeof, leaves)
+        if key not in self._programs:
+            self._programs[key] = Program(self._function, *args, optimised=self._optimised)
+        return self._programs[key](*args)
 
 
 def place(array: Any, sharding: NamedSharding | None) -> jax.Array:

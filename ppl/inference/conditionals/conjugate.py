@@ -17,7 +17,7 @@ from ppl.inference.conditionals.pairs import Kind, Pair, kind_of
 from ppl.inference.transition import Info
 from ppl.model import graph
 from ppl.model.graph import Point
-from ppl.model.lapack import guarded_jit
+from ppl.model.program import Reusable
 from ppl.model.target import Law, Site, Target, Term
 
 
@@ -45,6 +45,7 @@ class ConjugateConditional:
             graph.count_operations(self._statistics) + self._target.cost + 50.0 * site.value.size
         )
         self.description = f"conjugate, {plural(site.free_size, 'unknown')}"
+        self._evaluate = Reusable(lambda values: Point(values).evaluate(self._statistics))
         self._event = site.shape[len(site.shape) - site.support.event_ndim :]
         self.form = kind.posterior, self._event
         """Conditionals of one form can share a call to the sampler, which is slow to compile."""
@@ -60,10 +61,7 @@ class ConjugateConditional:
         return draw_alike([self], key, values, path, steps)
 
     def distribution(self, name: str, point: Point) -> Distribution:
-        statistics = guarded_jit(lambda values: Point(values).evaluate(self._statistics))(
-            point.values
-        )
-        return self._kind.posterior(*to_host(statistics))
+        return self._kind.posterior(*to_host(self._evaluate(point.values)))
 
     def _posterior(self, point: Point) -> Distribution:
         return self._kind.posterior(*point.evaluate(self._statistics))

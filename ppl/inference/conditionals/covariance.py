@@ -6,7 +6,7 @@ process needs. With standardised residuals `r + J x` and a prior covariance `S`,
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 
 import jax
 import jax.numpy as jnp
@@ -91,7 +91,11 @@ class CovarianceConditional(Factorising):
         return {name: x - _spread(priors[name], pull[name]) for name, x in drawn.items()}
 
     def distribution(self, name: str, point: Point) -> Distribution:
-        return GaussianConditional(self._target, self._sites).distribution(name, point)
+        return self._by_precision.distribution(name, point)
+
+    @cached_property
+    def _by_precision(self) -> GaussianConditional:
+        return GaussianConditional(self._target, self._sites)
 
     def _square(self, name: str, values: Values) -> Array:
         """One site's share of `J S J'`."""

@@ -26,7 +26,7 @@ from ppl.inference.transition import Info
 from ppl.inference.turns import POSITION, trace_pieces
 from ppl.model.coordinates import Coordinates
 from ppl.model.graph import Point
-from ppl.model.lapack import guarded_jit
+from ppl.model.program import Reusable
 from ppl.model.target import Site, Target
 
 MAX_STATES = 1_000_000
@@ -67,6 +67,7 @@ class EnumeratedConditional:
         self._totals, self._pass_cost = [p.totals(self._component) for p in each], each[0].cost
         self.cost = self.states * (self._pass_cost + 4.0 * len(self._states))
         self.description = f"{plural(coordinates.size, 'discrete unknown')}, enumerated"
+        self._chances = Reusable(lambda v: jax.nn.softmax(jnp.array(self.log_weights(v).table), 0))
 
     def log_normaliser(self, point: Point) -> Array:
         weights, rest, _ = self.log_weights(point.values)
@@ -85,11 +86,8 @@ class EnumeratedConditional:
         (site,) = self._coordinates.sites
         if self.coupled:
             raise refusal([name], f"its elements depend on each other.{site.source}", "Gibbs")
-        weights = to_host(
-            guarded_jit(lambda v: jnp.asarray(self.log_weights(v).table))(point.values)
-        )
-        weights = weights[:, self._component].T.reshape(*site.shape, self.states)
-        probs = to_host(jax.nn.softmax(weights))
+        probs = to_host(self._chances(point.values))[:, self._component]
+        probs = probs.T.reshape(*site.shape, self.states)
         if self.states == 2 and not self._low.any():
             return Bernoulli(probs[..., 1])
         return Categorical(probs, low=self._low.reshape(site.shape))

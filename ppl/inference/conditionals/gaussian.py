@@ -1,6 +1,7 @@
 """The joint normal conditional of sites that enter only Gaussian terms, and only affinely."""
 
 from collections.abc import Collection, Sequence
+from functools import cached_property
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,7 @@ from ppl.inference.conditionals.quadratic import Quadratic
 from ppl.linalg.cholesky import Factor
 from ppl.linalg.rows import batch_last
 from ppl.model.graph import Point, Var
-from ppl.model.lapack import guarded_jit
+from ppl.model.program import Reusable
 from ppl.model.target import Site, Target, Term
 
 
@@ -53,18 +54,8 @@ class GaussianConditional(Factorising):
         return Factored(factor, jnp.where(error < 1, log_integral, jnp.nan), error)
 
     def distribution(self, name: str, point: Point) -> Distribution:
-        quadratic, site = self._quadratic, next(s for s in self._sites if s.name == name)
-        rows = quadratic.basis[name][:, :-1]
-        independent = not quadratic.coupled and rows.nnz == len(set(rows.indices)) == rows.shape[0]
-        noise = np.ones((quadratic.size, 1)) if independent else np.eye(quadratic.size)
-
-        def parameters(values: Values) -> tuple[Array, Array, Array]:
-            factor, _, error = quadratic.factorise(quadratic.weights.inputs(Point(values)))
-            mean = quadratic.values(factor, np.zeros(quadratic.size))[name]
-            spread = jax.vmap(lambda z: quadratic.values(factor, z, 0.0)[name], 1, 1)(noise)
-            return jnp.where(error < 1, mean, jnp.nan).reshape(site.shape), spread, error
-
-        mean, spread, error = to_host(guarded_jit(parameters)(point.values))
+        (site,), independent = self._sites, self._is_independent
+        mean, spread, error = to_host(self._parameters(point.values))
         if not is_traced(error) and not error < 1:
             raise ModelError(
                 f"The conditional of `{name}` cannot be computed at these values: a scale is "
@@ -75,6 +66,25 @@ class GaussianConditional(Factorising):
         if len(site.shape) == 1 and isinstance(site.support, supports.Real):
             return MultivariateNormal(mean, spread @ spread.T)
         return LinearNormal(mean, spread.reshape(*site.shape, -1), site.support)
+
+    @cached_property
+    def _is_independent(self) -> bool:
+        rows = self._quadratic.basis[self._sites[0].name][:, :-1]
+        return not self._quadratic.coupled and rows.nnz == len(set(rows.indices)) == rows.shape[0]
+
+    @cached_property
+    def _parameters(self) -> Reusable:
+        """For one site: its mean, a root of its covariance, and their rounding error."""
+        quadratic, (site,), size = self._quadratic, self._sites, self.noise_size
+        noise = np.ones((size, 1)) if self._is_independent else np.eye(size)
+
+        def parameters(values: Values) -> tuple[Array, Array, Array]:
+            factor, _, error = quadratic.factorise(self._inputs(Point(values)))
+            mean = quadratic.values(factor, np.zeros(size))[site.name]
+            spread = jax.vmap(lambda z: quadratic.values(factor, z, 0.0)[site.name], 1, 1)(noise)
+            return jnp.where(error < 1, mean, jnp.nan).reshape(site.shape), spread, error
+
+        return Reusable(parameters)
 
 
 def prove_gaussian(target: Target, names: Collection[str]) -> tuple[list[Site], list[Term]]:
