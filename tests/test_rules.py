@@ -81,9 +81,6 @@ class Use:
 def affine(use):
     if any(var.dtype != float for var in use.outputs) or any(obstacles(use.outputs, "x")):
         return False
-    gathers = [node for node in use.nodes if node.name == "gather" and layout.rearranged(node)]
-    if any(np.isnan(layout.Origins(node).numbers[0]).any() for node in gathers):
-        return False  # A constant index out of range, for which a model is refused.
     for rebase in (False, True):
         linear = Linearisation(use.outputs, [Site("x", use.sites["x"], (), None)], rebase)
         forms, features = [linear.form(var).whole() for var in use.outputs], linear.features
@@ -155,6 +152,12 @@ def bounded(use):
     assert not np.any((use.truth() < low - 1e-12) | (use.truth() > high + 1e-12))
 
 
+def is_out_of_range(use):
+    """A model with such a constant index is refused, so it never reaches a normal block."""
+    gathers = [node for node in use.nodes if node.name == "gather" and layout.rearranged(node)]
+    return any(np.isnan(layout.Origins(node).numbers[0]).any() for node in gathers)
+
+
 def uses(name):
     """Each `=` is one and the same part of `x`, and `1` is data that are equal throughout."""
     for seed, case in itertools.product(range(ROUNDS), CASES[name]):
@@ -172,7 +175,8 @@ def test_the_rules_describe_the_primitive(name, x64):
     with np.errstate(all="ignore"):
         for use in uses(name):
             assert name in {node.name for node in use.nodes}
-            for check in (affine, power, scaled_factors, dependent, rewritings, bounded):
+            linear = () if is_out_of_range(use) else (affine, scaled_factors)
+            for check in (*linear, power, dependent, rewritings, bounded):
                 if check(use) and "x" in use.outputs[0].reads:
                     proved.add(check.__name__)
     # A rule that always declined would pass.

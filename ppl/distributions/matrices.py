@@ -13,7 +13,7 @@ from ppl.distributions.base import Distribution, all_of, exactly_one, parameter,
 from ppl.distributions.special import LOG_TWO, log_rising, off_zero
 from ppl.distributions.spread import Spread, invert_lower, log_determinant, outer
 from ppl.distributions.supports.matrix import diagonal
-from ppl.distributions.variates import log_gamma
+from ppl.distributions.variates import log_gamma, normals
 
 
 class _Covariance(Distribution):
@@ -167,4 +167,4 @@ def _bartlett(key: Array, halves: Array, shape: Shape) -> Array:
     """Standard normals below a diagonal of chi variables with `2 * halves` degrees of freedom."""
     normal_key, chi_key = jax.random.split(key)
     chi = jnp.sqrt(off_zero(2 * jnp.exp(log_gamma(chi_key, halves, shape[:-1]))))
-    return jnp.tril(jax.random.normal(normal_key, shape), -1) + chi[..., None] * np.eye(shape[-1])
+    return jnp.tril(normals(normal_key, shape), -1) + chi[..., None] * np.eye(shape[-1])

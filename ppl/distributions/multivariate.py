@@ -44,7 +44,7 @@ class MultivariateStudentT(Distribution):
 
     def draw(self, key: Array, shape: Shape) -> Array:
         normal_key, stretch_key = jax.random.split(key)
-        noise = transform(self.scale_tril, jax.random.normal(normal_key, shape))
+        noise = transform(self.scale_tril, normals(normal_key, shape))
         return self.loc + noise * t_stretch(stretch_key, self.df, shape[:-1])[..., None]
 
     def moments(self) -> tuple[Array, Array]:

@@ -2,7 +2,6 @@
 
 from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
@@ -14,6 +13,7 @@ from ppl.distributions.base import HALF_LOG_TWO_PI, Distribution, Gaussian, exac
 from ppl.distributions.spread import Spread, transform
 from ppl.distributions.supports import Support
 from ppl.distributions.tails import Tails, normal_quantile
+from ppl.distributions.variates import normals
 
 
 class Normal(Gaussian):
@@ -38,7 +38,7 @@ class Normal(Gaussian):
         return self.loc + self.scale * normal_quantile(target)
 
     def draw(self, key: Array, shape: Shape) -> Array:
-        return self.loc + self.scale * jax.random.normal(key, shape)
+        return self.loc + self.scale * normals(key, shape)
 
     def moments(self) -> tuple[Array, Array]:
         return self.loc, self.scale**2
@@ -119,14 +119,14 @@ class MultivariateNormal(Gaussian):
         return -self._spread.log_volume - self._spread.size * HALF_LOG_TWO_PI
 
     def draw(self, key: Array, shape: Shape) -> Array:
-        return self.loc + transform(self.scale_tril, jax.random.normal(key, shape))
+        return self.loc + transform(self.scale_tril, normals(key, shape))
 
     def draw_after(self, key: Array, shape: Shape, start: Array) -> Array:
         # The factor is triangular, so the first elements fix the first normals and no others.
         known, loc = start.shape[-1], jnp.broadcast_to(self.loc, shape)
         root = jnp.broadcast_to(self.scale_tril, (*shape, shape[-1]))[..., :known, :known]
         first = solve_triangular(root, (start - loc[..., :known])[..., None], lower=True)[..., 0]
-        noise = jax.random.normal(key, shape).at[..., :known].set(first)
+        noise = normals(key, shape).at[..., :known].set(first)
         return (loc + transform(self.scale_tril, noise)).at[..., :known].set(start)
 
     def moments(self) -> tuple[Array, Array]:
@@ -172,7 +172,7 @@ class LinearNormal(Distribution):
 
     def draw(self, key: Array, shape: Shape) -> Array:
         batch = shape[: len(shape) - self.event_ndim]
-        noise = jax.random.normal(key, (*batch, self.factor.shape[-1]))
+        noise = normals(key, (*batch, self.factor.shape[-1]))
         return self.loc + jnp.tensordot(noise, self.factor, (-1, -1))
 
     def moments(self) -> tuple[Array, Array]:

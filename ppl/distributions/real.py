@@ -12,7 +12,7 @@ from ppl.distributions.base import Distribution, parameter
 from ppl.distributions.special import LOG_TWO, capped_exp, log_rising
 from ppl.distributions.supports import Support
 from ppl.distributions.tails import Tails, beta_tails, from_one_tail, hazard_tails
-from ppl.distributions.variates import log_gamma
+from ppl.distributions.variates import log_gamma, normals
 
 
 class Flat(Distribution):
@@ -55,7 +55,7 @@ class StudentT(Distribution):
 
     def draw(self, key: Array, shape: Shape) -> Array:
         normal_key, stretch_key = jax.random.split(key)
-        noise = jax.random.normal(normal_key, shape) * t_stretch(stretch_key, self.df, shape)
+        noise = normals(normal_key, shape) * t_stretch(stretch_key, self.df, shape)
         return self.loc + self.scale * noise
 
     def moments(self) -> tuple[Array, Array]:

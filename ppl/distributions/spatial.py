@@ -13,6 +13,7 @@ from ppl.distributions import supports
 from ppl.distributions.base import HALF_LOG_TWO_PI, parameter
 from ppl.distributions.structured import Structured
 from ppl.distributions.supports import Support
+from ppl.distributions.variates import normals
 
 
 class ICAR(Structured):
@@ -70,7 +71,7 @@ class ICAR(Structured):
 
         # The field is the least-squares fit to independent normal differences. Adding the
         # components' means to the Laplacian makes it invertible, and leaves that fit alone.
-        noise = jax.random.normal(key, (*shape[:-1], len(self.edges)))
+        noise = normals(key, (*shape[:-1], len(self.edges)))
         precision = float(jnp.finfo(noise.dtype).eps) ** 0.75
         x, _ = jax.scipy.sparse.linalg.cg(
             lambda x: spread(self._differences(x)) + self._means(x), spread(noise), tol=precision

@@ -52,8 +52,6 @@ class Spread:
 
 
 def transform(matrix: Array, vectors: Array) -> Array:
-    if matrix.ndim == 2:  # `einsum` would transpose the vectors, which is three times as slow.
-        return jnp.matmul(vectors, matrix.T)
     return jnp.einsum("...ij,...j->...i", matrix, vectors)
 
 

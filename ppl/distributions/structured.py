@@ -11,6 +11,7 @@ from ppl.arrays import Array, Shape
 from ppl.distributions import supports
 from ppl.distributions.base import HALF_LOG_TWO_PI, Gaussian, OpenEnded, as_shape, parameter
 from ppl.distributions.supports import Support
+from ppl.distributions.variates import normals
 
 
 class Structured(OpenEnded, Gaussian):
@@ -60,10 +61,10 @@ class AR(Structured):
         return -x.shape[-1] * (jnp.log(self.scale) + HALF_LOG_TWO_PI)
 
     def draw(self, key: Array, shape: Shape) -> Array:
-        return self._filter(self._element_scale * jax.random.normal(key, shape))
+        return self._filter(self._element_scale * normals(key, shape))
 
     def draw_after(self, key: Array, shape: Shape, start: Array) -> Array:
-        later = jax.random.normal(key, (*shape[:-1], shape[-1] - start.shape[-1]))
+        later = normals(key, (*shape[:-1], shape[-1] - start.shape[-1]))
         shocks = jnp.concatenate([self.standardise(start), later], -1)
         return self._filter(self._element_scale * shocks).at[..., : start.shape[-1]].set(start)
 
@@ -115,7 +116,7 @@ class ZeroSumNormal(Structured):
         return -freedom * (jnp.log(self.scale) + HALF_LOG_TWO_PI)
 
     def draw(self, key: Array, shape: Shape) -> Array:
-        noise = jax.random.normal(key, self.support.free_shape(shape))
+        noise = normals(key, self.support.free_shape(shape))
         return self._element_scale * self.support.constrain(noise)[0]
 
     def moments(self) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ JAX's gamma sampler runs a loop for each element, and is slow to compile and to 
 sampler works in 32 bits, and has the wrong variance at rates from about a million.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -14,6 +15,11 @@ from jax.scipy.special import gammaln
 
 from ppl.arrays import Array, Shape
 from ppl.distributions.special import STIRLING_FROM, stirling_error
+
+
+def normals(key: Array, shape: Shape) -> Array:
+    """Drawn flat, since XLA vectorises along the last axis alone, which may be short."""
+    return jax.lax.optimization_barrier(jax.random.normal(key, (math.prod(shape),))).reshape(shape)
 
 
 def open_uniform(key: Array, shape: Shape) -> Array:
