@@ -13,7 +13,7 @@ from ppl.distributions.base import Distribution, parameter, require_axis, restri
 from ppl.distributions.real import StudentT, t_stretch
 from ppl.distributions.special import log_rising, off_zero
 from ppl.distributions.spread import Spread, transform
-from ppl.distributions.variates import log_gamma
+from ppl.distributions.variates import log_gamma, normals
 
 
 class MultivariateStudentT(Distribution):

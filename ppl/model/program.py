@@ -106,5 +106,6 @@ def _compile(
     options = {
         "xla_backend_optimization_level": int(optimised),  # Higher ones run no faster.
         "xla_cpu_parallel_codegen_split_count": cores(),
+        "xla_cpu_prefer_vector_width": 512,  # Where the processor has it.
     }
     return traced.lower(_private_parameters=IN_ONE_PASS).compile(options)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from ppl.arrays import Array, Values
 from ppl.distributions import Distribution
+from ppl.distributions.variates import normals
 from ppl.errors import NotConjugateError, quoted
 from ppl.inference.transition import Info
 from ppl.model.graph import Point, Var
@@ -62,7 +63,7 @@ class Factorising:
         def draw_one(noise: Array, moved: Values) -> tuple[Values, Info]:
             return self.draw_from(self.factorise(point := Point(values | moved)), noise, point)
 
-        return jax.vmap(draw_one, (1, 0))(jax.random.normal(key, (self.noise_size, steps)), path)
+        return jax.vmap(draw_one, (1, 0))(normals(key, (self.noise_size, steps)), path)
 
     def draw_from(self, factored: Factored, noise: Array, point: Point) -> tuple[Values, Info]:
         sound = ~jnp.isnan(factored.log_density)

@@ -56,8 +56,7 @@ def log_total(table: Table) -> Array:
     """The log of the product of the columns' total weights."""
     # Fused into the reductions, none of this would be vectorised.
     if isinstance(table, list):
-        start = jnp.ones_like(table[0]), table[0]
-        sums, peaks = jax.lax.optimization_barrier(reduce(_include, table[1:], start))
+        sums, peaks = jax.lax.optimization_barrier(_scaled_sums(table))
     else:
         weights, peaks = jax.lax.optimization_barrier(scaled(table))
         sums = weights.sum(0)
@@ -68,12 +67,12 @@ def log_total(table: Table) -> Array:
     return jnp.sum(peaks) + jnp.sum(jax.lax.optimization_barrier(jnp.log(sums)))
 
 
-def _include(total: tuple[Array, Array], row: Array) -> tuple[Array, Array]:
-    """Add a row to scaled sums and their peaks, with one exponential."""
-    (sums, peaks), higher = total, row > total[1]
-    low, high = jnp.where(higher, peaks, row), jnp.where(higher, row, peaks)
-    ratio = jnp.exp(low - jnp.maximum(high, jnp.finfo(high.dtype).min))
-    return jnp.where(higher, sums * ratio + 1, sums + ratio), high
+def _scaled_sums(rows: list[Array]) -> tuple[Array, Array]:
+    """Each column's total over its largest weight, which needs no exponential; and its peak."""
+    peaks = list(accumulate(rows, jnp.maximum))
+    shift = jnp.maximum(peaks[-1], jnp.finfo(peaks[-1].dtype).min)
+    others = map(jnp.minimum, peaks, rows[1:])
+    return sum((jnp.exp(row - shift) for row in others), jnp.ones_like(shift)), peaks[-1]
 
 
 def _down(operation: Any, table: Table) -> Array:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from ppl.arrays import Array, Values
+from ppl.distributions.variates import normals
 from ppl.inference.conditionals import derive
 from ppl.inference.conditionals.base import Factored, Factorising
 from ppl.inference.kernels.base import Around, Kernel
@@ -108,7 +109,7 @@ class _Together(ThenDrawn):
         path, tuning, proposed, factors = self.inner.select(
             inner_key, others, tunings[0], steps, adapting, evaluate
         )
-        noise = jax.random.normal(draw_key, (conditional.noise_size, steps))
+        noise = normals(draw_key, (conditional.noise_size, steps))
         drawn, info = jax.vmap(draw, (-1, 1, 0))(factors, noise, path)
         return Run(path | drawn, last(path | drawn), (tuning, tunings[1]), (proposed, info))
 
@@ -143,6 +144,6 @@ class _Serial(Transition):
             return (carried, factored), (moved, infos, info)
 
         carried, offers = self.inner.begin(inner_key, others, tunings[0], steps)
-        noise = offers, jax.random.normal(draw_key, (steps, conditional.noise_size))
+        noise = offers, normals(draw_key, (steps, conditional.noise_size))
         (carried, _), (path, infos, info) = jax.lax.scan(step, (carried, evaluate(others)), noise)
         return Run(path, last(path), (*carried[1], tunings[1]), (*merge_steps(infos), info))
