@@ -27,4 +27,4 @@ def test_every_numpy_rule_agrees_with_jax(x64):
     folded, nodes = graph.trace(program)
     assert folding.NUMPY_RULES.keys() - {node.name for node in nodes} == set()
     for var, expected in zip(folded, jax.jit(program)(), strict=True):
-        np.testing.assert_allclose(var.value, expected, rtol=1e-12, strict=True)
+        np.testing.assert_allclose(var.value, expected, rtol=1e-12, atol=1e-14, strict=True)

@@ -101,7 +101,8 @@ class Model:
         It works under `jit`, `vmap` and `grad`, in their precision, and is otherwise in float64.
         """
         with _precision_for(values):
-            return to_host(self._log_joint(self._latents(values)))
+            evaluate = self.target.log_density if is_traced(values) else self._log_joint
+            return to_host(evaluate(self._latents(values)))
 
     def conditional(self, name: str, values: Values) -> Distribution:
         """A site's distribution given the others, or a `NotConjugateError` that says why not."""

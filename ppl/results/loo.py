@@ -118,9 +118,9 @@ def _leave_out(logs: Floats, efficiency: float, site: str) -> Floats:
         try:
             with np.errstate(all="ignore"):
                 weights[row], shapes[row] = array_stats.psislw(x, efficiency)
-        except ValueError:  # The largest weights are all equal: there is no tail to smooth.
-            weights[row], shapes[row] = scipy.special.log_softmax(-x), -np.inf
-    # ArviZ gives NaN where the tail's weights underflow, and where nearly all of them are tied.
+        except ValueError:
+            weights[row], shapes[row] = scipy.special.log_softmax(-x), np.nan
+    # ArviZ finds no tail where its weights underflow, and where the largest are all equal.
     lone = np.ptp(np.quantile(logs, [0, 0.1], axis=1), axis=0) > np.log(logs.shape[1])
     shapes = np.where(np.isnan(shapes), np.where(lone, np.inf, -np.inf), shapes)
     return np.array([_log_sum(weights + logs), _log_sum(logs) - np.log(logs.shape[1]), shapes])
