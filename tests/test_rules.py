@@ -109,7 +109,8 @@ def dependent(use):
     reads = np.vstack([depends(var).toarray() for var in use.outputs])
     for element, value in itertools.product(np.unique(use.places[: len(use.roles)]), (-3, 0.5, 7)):
         after = use.truth(x=np.where(np.arange(18) == element, value, use.values["x"]))
-        np.testing.assert_array_equal(after[~reads[:, element]], before[~reads[:, element]])
+        kept = ~reads[:, element]  # `betainc` iterates until all converge, which moves a last bit.
+        np.testing.assert_allclose(after[kept], before[kept], 1e-14)
 
 
 def power(use):

@@ -121,8 +121,9 @@ def _leave_out(logs: Floats, efficiency: float, site: str) -> Floats:
         except ValueError:
             weights[row], shapes[row] = scipy.special.log_softmax(-x), np.nan
     # ArviZ finds no tail where its weights underflow, and where the largest are all equal.
-    lone = np.ptp(np.quantile(logs, [0, 0.1], axis=1), axis=0) > np.log(logs.shape[1])
-    shapes = np.where(np.isnan(shapes), np.where(lone, np.inf, -np.inf), shapes)
+    spread = np.ptp(np.quantile(logs, [0, 0.1], axis=1), axis=0)
+    lone = spread > np.where(np.isnan(shapes), np.log(logs.shape[1]), 700)
+    shapes = np.where(lone, np.inf, np.where(np.isnan(shapes), -np.inf, shapes))
     return np.array([_log_sum(weights + logs), _log_sum(logs) - np.log(logs.shape[1]), shapes])
 
 

@@ -51,8 +51,8 @@ def plot_draws(fit: Draws, wanted: Sequence[str], rows: int, diverging: Any, opt
     }
     with matplotlib.rc_context({"text.parse_math": False}):  # A `$` in a label is a dollar.
         collection = plots.plot_trace_dist(tree.build(), **defaults | options)
-    if len(shown) < (total := sum(map(len, groups))):
-        collection.add_title(f"{len(shown)} of {total:,} elements")
+    if len(shown) < (total := sum(map(len, groups))) and collection.backend == "matplotlib":
+        collection.viz["figure"].item().suptitle(f"{len(shown)} of {total:,} elements")
     return collection
 
 
