@@ -15,6 +15,7 @@ from jax.scipy.special import gammaln
 
 from ppl.arrays import Array, Shape
 from ppl.distributions.special import STIRLING_FROM, stirling_error
+from ppl.keys import as_normals
 
 
 def normals(key: Array, shape: Shape) -> Array:
@@ -57,7 +58,7 @@ def log_gamma(key: Array, concentration: Array, shape: Shape) -> Array:
 
     def propose(key: Array) -> tuple[Array, Array]:
         u, v = open_uniform(key, (2, *shape))
-        normal = 2**0.5 * jax.lax.erf_inv(2 * u - 1)
+        normal = as_normals(u)
         step = normal / jnp.sqrt(9 * centre)
         log_cube = 3 * jnp.log1p(step)  # NaN below -1, which rejects.
         log_chance = normal**2 / 2 + centre * (log_cube - step * (3 + step * (3 + step)))

@@ -46,8 +46,7 @@ class ConjugateConditional:
         )
         self.description = f"conjugate, {plural(site.free_size, 'unknown')}"
         self._evaluate = Reusable(lambda values: Point(values).evaluate(self._statistics))
-        self._event = site.shape[len(site.shape) - site.support.event_ndim :]
-        self.form = kind.posterior, self._event
+        self.form = kind.posterior, site.shape[len(site.shape) - site.support.event_ndim :]
         """Conditionals of one form can share a call to the sampler, which is slow to compile."""
 
     def log_normaliser(self, point: Point) -> Array:

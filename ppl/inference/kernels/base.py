@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 from ppl.arrays import Array, Values
-from ppl.errors import ModelError, quoted
+from ppl.errors import ModelError, as_names, quoted
 from ppl.inference.kernels.handwritten import Handwritten
 from ppl.inference.sampler import Sampler
 from ppl.inference.transition import Transition
@@ -111,7 +111,7 @@ class Around(Kernel):
     def _named(self, over: str | Sequence[str]) -> tuple[str, ...]:
         if not over:
             raise ModelError(f"{type(self).__name__} needs at least one site in `over`.")
-        return (over,) if isinstance(over, str) else tuple(over)
+        return tuple(as_names(over))
 
     def _take_over(self, others: Sequence[str], how: str) -> None:
         """For a kernel that updates the `over` sites itself."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ppl.arrays import Array, Values
-from ppl.errors import ModelError, quoted
+from ppl.errors import ModelError, as_names, quoted
 from ppl.inference.kernels.base import Kernel
 from ppl.inference.kernels.slice import Slices
 from ppl.inference.kernels.stride import Scale
@@ -24,7 +24,7 @@ class Shift(Kernel):
     """
 
     def __init__(self, *sites: str, against: str | Sequence[str] = ()) -> None:
-        self.against = (against,) if isinstance(against, str) else tuple(against)
+        self.against = tuple(as_names(against))
         super().__init__(*sites, *self.against)
         if both := set(sites) & set(self.against):
             raise ModelError(f"{quoted(sorted(both))} cannot be shifted both ways at once.")

@@ -27,7 +27,8 @@ class Simulated(Around):
 
     def transition(self, target: Target) -> Transition:
         names = [site.name for site in target.select(self.over)]
-        if others := [name for name in names if name not in predictions(target, names)]:
+        possible = predictions(target, names)
+        if others := [name for name in names if name not in possible]:
             raise ModelError(
                 f"{quoted(others)} cannot be simulated. A site needs a built-in prior that can be "
                 "drawn from, and only other sites in `over` may depend on it."
@@ -42,9 +43,11 @@ def predictions(target: Target, names: Collection[str]) -> list[str]:
 
 
 def leave_out(target: Target, names: Collection[str]) -> Target:
-    sites = {name: site for name, site in target.sites.items() if name not in names}
-    rest = Target(sites, target.without(target.touching(names).terms).terms)
-    return target.remember(("without", frozenset(names)), lambda: rest)
+    def work_out() -> Target:
+        sites = {name: site for name, site in target.sites.items() if name not in names}
+        return Target(sites, target.without(target.touching(names).terms).terms)
+
+    return target.remember(("without", frozenset(names)), work_out)
 
 
 class _PriorDraws(Draws):
